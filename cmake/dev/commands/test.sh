@@ -1,0 +1,19 @@
+# shellcheck shell=bash
+# Build, lint and run every test. With arguments, only build and pass them to ctest: -R REGEX.
+: "${source_dir:?}" "${cache:?}"
+
+on_host() { install_peer openmpi-5.0.11 openmpi=5.0.11; }
+
+# The guest's kernel is Debian's, and the guest needs root.
+prepare_guest() {
+  export RXE_KERNEL=$cache/kernel
+  [ -d "$RXE_KERNEL/boot" ] || [ "$(id -u)" != 0 ] || "$source_dir/tests/lab/rxe" --setup
+}
+
+main() {
+  install_packages_from "$source_dir/cmake/debian-test-packages.txt"
+  prepare_guest
+  build test -DCMAKE_COMPILE_WARNING_AS_ERROR=ON
+  on_loopback ctest --test-dir "$(build_dir test)" --output-on-failure --no-tests=error "$@"
+  [ $# -gt 0 ] || GODWIT_IN_ROOT=1 "$source_dir/dev" lint
+}
