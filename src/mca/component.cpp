@@ -7,6 +7,7 @@
 #include "godwit/mca/counter.hpp"
 #include "godwit/mca/guard.hpp"
 #include "godwit/mca/message.hpp"
+#include "godwit/mca/report.hpp"
 #include "parameter_sources.hpp"
 
 namespace godwit::mca {
@@ -129,6 +130,7 @@ std::string reason_to_decline() {
 }
 
 bool admit(const mca_base_component_t& component) {
+  schedule_report();
   const bool by_name = named(component.mca_type_name, component.mca_component_name);
   if (!by_name && !settings().enable.on()) return false;
   const std::string reason = reason_to_decline();

@@ -84,9 +84,12 @@ struct SharedSettings {
   Setting report =
       Setting::flag("report", false,
                     "At MPI_Finalize, print which paths served the job and what would be faster");
+  Setting report_ranks =
+      Setting::number("report_ranks", "4", 1, UINT64_MAX,
+                      "How many ranks, counting from rank 0, print their report");
 
   [[nodiscard]] std::vector<Setting*> all() {
-    return {&enable, &use_shm, &use_cma, &shm_limit, &patience, &report};
+    return {&enable, &use_shm, &use_cma, &shm_limit, &patience, &report, &report_ranks};
   }
 };
 
