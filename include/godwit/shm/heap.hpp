@@ -53,6 +53,7 @@ class Heap {
 
   /// `HeapRef::none` unless the whole range lies in the heap. Takes no lock.
   [[nodiscard]] HeapRef ref_of(const void* memory, std::size_t bytes = 1) const;
+  [[nodiscard]] std::byte* segment(std::size_t index) const { return mappings_[index].data(); }
   [[nodiscard]] std::size_t in_use() const { return in_use_; }
 
   /// Around fork: the child gets a private copy, as it does of ordinary memory.

@@ -56,7 +56,7 @@ class Neighbour {
   /// thread of the neighbour's, at some tens of microseconds a call.
   [[nodiscard]] bool copies_directly() const { return copies_directly_; }
   /// Copy from and to any memory of the neighbour's, which need not be in MPI. `remote` walks its
-  /// addresses. They return false if some address is invalid or the neighbour has died.
+  /// addresses. They return false if the neighbour has died.
   [[nodiscard]] bool read(Cursor& local, Cursor& remote, std::size_t bytes);
   [[nodiscard]] bool write(Cursor& remote, Cursor& local, std::size_t bytes);
   [[nodiscard]] bool read(void* local, Address remote, std::size_t bytes);

@@ -3,8 +3,8 @@
 #pragma once
 
 #include <atomic>
-#include <bitset>
 #include <span>
+#include <vector>
 
 #include "godwit/core/memory.hpp"
 #include "godwit/mca/job.hpp"
@@ -74,7 +74,7 @@ class RingWriter {
   void publish(std::size_t bytes, bool rewind = false) {
     const std::size_t line = ring_.offset(position_) / cache_line;
     const std::size_t lines = Ring::footprint(bytes) / cache_line;
-    if (lines > 1 || holds_payload_[line + 1]) prepare_lines(line, lines, rewind);
+    if (lines > 1 || (!rewind && holds_payload_[line + 1] != 0)) prepare_lines(line, lines, rewind);
     // Release pairs with the acquire in peek, and covers the record and the next header.
     ring_.header(position_).store(
         std::uint64_t{Ring::stamp(position_)} << 32 | (rewind ? Ring::ends_lap : 0) | bytes,
@@ -91,7 +91,7 @@ class RingWriter {
   std::uint64_t limit_ = 0;  // Free up to here, within this lap.
   std::uint64_t era_ = 0;
   // Old payload could pass for a header, so it is cleared before the reader comes to look at it.
-  std::bitset<Ring::largest_capacity / cache_line> holds_payload_;
+  std::vector<std::uint8_t> holds_payload_;
 };
 
 class RingReader {
