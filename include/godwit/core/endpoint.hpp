@@ -9,6 +9,11 @@
 
 namespace godwit {
 
+namespace net {
+class Channel;
+struct Link;
+}  // namespace net
+
 /// Each transport derives its own, makes it on first use and keeps it.
 class Endpoint {
  public:
@@ -22,8 +27,11 @@ class Endpoint {
   [[nodiscard]] std::size_t largest_message() const { return largest_message_; }
 
  private:
+  friend class net::Channel;
+
   ProcessId process_;
   std::size_t largest_message_;
+  net::Link* link_ = nullptr;  // The channel's state for this peer, so that a send needs no search.
 };
 
 inline constexpr std::size_t largest_key = 256;

@@ -51,6 +51,13 @@ void store(void* place, const Value& value) {
   std::memcpy(place, &value, sizeof value);
 }
 
+/// Every earlier ordinary store is visible to all before any later one.
+inline void order_stores() {
+#if !defined(__SANITIZE_THREAD__)
+  std::atomic_thread_fence(std::memory_order_release);
+#endif
+}
+
 /// Every earlier store, non-temporal ones too, is visible to all before any later load is made.
 inline void order_stores_before_loads() {
 #if defined(__SANITIZE_THREAD__)

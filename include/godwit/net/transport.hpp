@@ -53,6 +53,8 @@ class Delivery {
  public:
   /// The bytes are valid only during the call.
   virtual void deliver(Bytes message) = 0;
+  /// Does postponed work if it can do so without waiting. Returns whether any is left.
+  virtual bool catch_up() = 0;
 
  protected:
   ~Delivery() = default;
@@ -67,16 +69,31 @@ class Transport {
   virtual ~Transport() = default;
 
   virtual void listen(Delivery& delivery) = 0;
+  /// Makes this process reachable. Addresses have been exchanged; it may be called again.
+  virtual void connect() {}
   [[nodiscard]] virtual Abilities abilities() const = 0;
+  /// The name by which peers know this end.
+  [[nodiscard]] virtual ProcessId self() const { return mca::self(); }
   /// For any process, this one and its neighbours included. Ends the job if there is no route.
   [[nodiscard]] virtual Endpoint& endpoint(ProcessId process) = 0;
 
   /// Sends the parts as one message, and has no more use for them when it returns.
   [[nodiscard]] virtual Outcome send(Endpoint& to, std::span<const Bytes> parts) = 0;
+  /// For a transport without RDMA that can still write a long block without copying it. The block
+  /// lands before any later message, and stays valid until that one has arrived. False if it will
+  /// not be sent this way.
+  [[nodiscard]] virtual bool place(Endpoint& /*to*/, Address /*at*/, Bytes /*block*/) {
+    return false;
+  }
   /// Only after `posted` does the completion run: from any thread, and perhaps inside this call.
   [[nodiscard]] virtual Outcome post(const Transfer& transfer) = 0;
   /// Advances this network alone, and returns the number of events.
   virtual int poll() = 0;
+  /// Whether Open MPI's own loop advances this network.
+  [[nodiscard]] virtual bool polled_by_open_mpi() const { return false; }
+  /// From any thread: if Open MPI's loop advances this network, it is to call `catch_up` until
+  /// nothing is left.
+  virtual void request_catch_up() {}
 
   /// Null if the memory cannot be registered.
   [[nodiscard]] virtual std::unique_ptr<Registration> expose(void* memory, std::size_t bytes) = 0;
