@@ -2,6 +2,7 @@ find_package(GTest REQUIRED)
 set(GODWIT_PEERS "" CACHE PATH "Folder of other MPI installations, for the tests that need one")
 set(GODWIT_COMMAND "$<TARGET_FILE:godwit>")
 set(GODWIT_LAB "${CMAKE_CURRENT_SOURCE_DIR}/lab")
+include(MpiTests)
 
 # godwit_unit_test(NAME SOURCE...): a GoogleTest program that runs without mpirun.
 function(godwit_unit_test name)
