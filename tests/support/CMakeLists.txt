@@ -1,4 +1,5 @@
-add_library(mpi_harness STATIC checks.c counters.c helpers.c main.c options.c shape.c window.c)
+add_library(mpi_harness STATIC checks.c counters.c helpers.c main.c options.c shape.c usage.c
+  window.c)
 target_include_directories(mpi_harness PUBLIC "${CMAKE_CURRENT_SOURCE_DIR}")
 target_compile_definitions(mpi_harness PUBLIC _GNU_SOURCE)
 target_compile_options(mpi_harness PUBLIC -O1 -g)
