@@ -110,7 +110,8 @@ static void pin_to_core(void) {
 }
 
 static void print_json(const char* name, const Measurement* result) {
-  printf("{\"case\":\"%s\",\"right\":%s,\"samples\":[", name, result->right ? "true" : "false");
+  printf("{\"case\":\"%s\",\"failure\":\"%s\",\"samples\":[", name,
+         result->right ? "" : "gave wrong data");
   for (int i = 0; i < result->count; ++i) {
     const Sample* sample = &result->samples[i];
     printf("%s[%.2f,%.1f,%.1f]", i > 0 ? "," : "", sample->nanoseconds, sample->crossing_before,

@@ -6,6 +6,7 @@
 #include <cstring>
 #include <iostream>
 
+#include "bench.hpp"
 #include "environment.hpp"
 
 namespace godwit::cli {
@@ -42,6 +43,7 @@ int run(int argc, char** argv) {
       ->required();
   app.add_subcommand("env", "Print the same settings for a shell: eval \"$(godwit env)\"")
       ->callback(print_environment);
+  add_bench_command(app);
   CLI11_PARSE(app, argc, argv);
   return 0;
 }
