@@ -10,3 +10,4 @@ godwit_shared_object(godwit_core ${GODWIT_LIB})
 
 godwit_plugin(mca_mpool_godwit mpool/component.cpp)
 add_subdirectory(cli)
+add_subdirectory(link)

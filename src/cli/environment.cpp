@@ -27,7 +27,13 @@ std::optional<std::string> from_file(const std::string& path, const std::string&
   std::ifstream file{path};
   for (std::string line; std::getline(file, line);) {
     const size_t equals = line.find('=');
-    if (equals != std::string::npos && stripped(line.substr(0, equals)) == parameter) {
+    std::string option;
+    std::string name;
+    std::string word;
+    if (std::istringstream{line} >> option >> name >> word && option.ends_with("-mca") &&
+        option.starts_with('-')) {
+      if (name == parameter) value = stripped(word);
+    } else if (equals != std::string::npos && stripped(line.substr(0, equals)) == parameter) {
       value = stripped(line.substr(equals + 1));
     }
   }
@@ -72,6 +78,10 @@ std::vector<Variable> launch_environment(const std::filesystem::path& prefix) {
   }
   if (!users_value("godwit_enable")) variables.push_back({"OMPI_MCA_godwit_enable", "1"});
   return variables;
+}
+
+void apply(const std::vector<Variable>& variables) {
+  for (const auto& [name, value] : variables) setenv(name.c_str(), value.c_str(), 1);
 }
 
 std::string shell_quoted(const std::string& text) {

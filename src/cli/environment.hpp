@@ -18,6 +18,9 @@ struct Variable {
 /// What to set for the installation at `prefix`, given what the user has set already.
 [[nodiscard]] std::vector<Variable> launch_environment(const std::filesystem::path& prefix);
 
+/// Sets them in this process, and so for its children.
+void apply(const std::vector<Variable>& variables);
+
 /// `text` as one word of a POSIX shell.
 [[nodiscard]] std::string shell_quoted(const std::string& text);
 

@@ -8,14 +8,13 @@
 
 #include "bench.hpp"
 #include "environment.hpp"
+#include "info.hpp"
 
 namespace godwit::cli {
 namespace {
 
 int execute(char** command) {
-  for (const auto& [name, value] : launch_environment(installation())) {
-    setenv(name.c_str(), value.c_str(), 1);
-  }
+  apply(launch_environment(installation()));
   execvp(*command, command);
   const int error = errno;
   std::cerr << "godwit: cannot run " << *command << ": " << std::strerror(error) << '\n';
@@ -44,7 +43,11 @@ int run(int argc, char** argv) {
   app.add_subcommand("env", "Print the same settings for a shell: eval \"$(godwit env)\"")
       ->callback(print_environment);
   add_bench_command(app);
+  bool as_json = false;
+  CLI::App* info = app.add_subcommand("info", "Show what runs on this machine, and what does not");
+  info->add_flag("--json", as_json, "Print JSON");
   CLI11_PARSE(app, argc, argv);
+  if (info->parsed()) return show_info(as_json);
   return 0;
 }
 
