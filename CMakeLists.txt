@@ -13,6 +13,8 @@ set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 list(APPEND CMAKE_MODULE_PATH "${PROJECT_SOURCE_DIR}/cmake")
 
 option(BUILD_TESTING "Build the tests" ON)
+option(GODWIT_WITH_UCX "Build osc godwit_ucx, if UCX is found" ON)
+option(GODWIT_WITH_VERBS "Build btl openib, if libibverbs and librdmacm are found" ON)
 include(Targets)
 include(OpenMpi)
 
@@ -22,6 +24,7 @@ foreach(folder osc_rdma osc_ucx pml_cm part_persist btl_openib bench)
     add_subdirectory(${folder})
   endif()
 endforeach()
+add_subdirectory(cmake/packaging)
 
 if(BUILD_TESTING)
   enable_testing()

@@ -1,0 +1,12 @@
+# Run by CPack. The .deb links the plugins into Open MPI's own folder, where --mca alone finds them.
+if(NOT CPACK_GENERATOR STREQUAL DEB)
+  return()
+endif()
+set(ours "${CPACK_TEMPORARY_DIRECTORY}${CPACK_PACKAGING_INSTALL_PREFIX}/${CPACK_GODWIT_PLUGINS}")
+set(theirs "${CPACK_TEMPORARY_DIRECTORY}${CPACK_GODWIT_OMPI_PLUGINS}")
+file(MAKE_DIRECTORY "${theirs}")
+file(GLOB plugins RELATIVE "${ours}" "${ours}/mca_*.so")
+foreach(plugin IN LISTS plugins)
+  file(RELATIVE_PATH target "${theirs}" "${ours}/${plugin}")
+  file(CREATE_LINK "${target}" "${theirs}/${plugin}" SYMBOLIC)
+endforeach()

@@ -1,0 +1,3 @@
+repo:
+  namespace: godwit
+  api: v2.0

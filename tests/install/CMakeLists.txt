@@ -1,0 +1,1 @@
+godwit_script_tests(install install_test.sh)
