@@ -26,6 +26,9 @@ class Directory {
   Directory& operator=(const Directory&) = delete;
   ~Directory();
 
+  /// For a directory that outlives MPI_Finalize, before a new session's exchange of addresses.
+  void publish_again() const;
+
   /// The key must be new. Throws std::bad_alloc, and then changes nothing.
   void insert(const DirectoryKey& key, Bytes value);
   void erase(const DirectoryKey& key);
