@@ -64,7 +64,8 @@ TEST(Compare, TreatsUnmeasuredCrossingsAsAlike) {
 TEST(Compare, APeerThatFailsOnceLosesTheCase) {
   const Comparison result =
       compare("case", at(near, {10}),
-              {{"wrong", Outcome{.failure = "gave wrong data"} + at(near, {1})}, {"right", at(near, {20})}});
+              {{"wrong", Outcome{.failure = "gave wrong data"} + at(near, {1})},
+               {"right", at(near, {20})}});
   EXPECT_EQ(result.best_peer, "right");
   EXPECT_TRUE(result.counts());
   EXPECT_EQ(result.lost.at("wrong"), "gave wrong data");
