@@ -27,13 +27,14 @@ int read_counter(const mca_base_pvar_t* variable, void* value, void* /*object*/)
   return OPAL_SUCCESS;
 }
 
+// Generic, since MPI_T would report a counter only from the allocation of each handle on.
 void register_counters() {
   const auto flags = static_cast<mca_base_pvar_flag_t>(MCA_BASE_PVAR_FLAG_READONLY |
                                                        MCA_BASE_PVAR_FLAG_CONTINUOUS);
   for (Counter* counter : Counter::all()) {
     mca_base_pvar_register(
         "ompi", "godwit", nullptr, counter->name(), counter->help(), OPAL_INFO_LVL_4,
-        MCA_BASE_PVAR_CLASS_COUNTER, MCA_BASE_VAR_TYPE_UNSIGNED_LONG_LONG, nullptr,
+        MCA_BASE_PVAR_CLASS_GENERIC, MCA_BASE_VAR_TYPE_UNSIGNED_LONG_LONG, nullptr,
         MCA_BASE_VAR_BIND_NO_OBJECT, flags, read_counter, nullptr, nullptr, counter);
   }
 }
