@@ -1,0 +1,133 @@
+// What the native transport keeps for each request, transfer, early message, peer and communicator.
+#pragma once
+
+#include <list>
+#include <memory>
+#include <unordered_map>
+
+#include "link.hpp"
+#include "matcher.hpp"
+#include "wire.hpp"
+
+namespace godwit::pml {
+
+/// First in, first out, through each item's `next`.
+template <class Item>
+class Queue {
+ public:
+  [[nodiscard]] bool empty() const { return first_ == nullptr; }
+  [[nodiscard]] Item* front() const { return first_; }
+  void push(Item& item) {
+    item.next = nullptr;
+    (first_ == nullptr ? first_ : last_->next) = &item;
+    last_ = &item;
+  }
+  Item& pop() { return *std::exchange(first_, first_->next); }
+
+ private:
+  Item* first_ = nullptr;
+  Item* last_ = nullptr;
+};
+
+struct NativeOp : Operation, Posted {
+  using Operation::Operation;
+  NativeOp* next = nullptr;
+};
+
+struct Peer;
+class Native;
+
+/// One side of a message that takes more than one record, or that has to wait.
+struct Flow final : net::Completion {
+  /// An RDMA read is over.
+  void complete(Status status) override;
+  [[nodiscard]] Token token() const { return address_of(this); }
+  [[nodiscard]] static Flow& named(Token token) { return *reinterpret_cast<Flow*>(token); }
+  void walk(const Call& call) { new (&cursor) Cursor{call.cursor()}; }
+  void walk(const std::byte* first, std::size_t size) {
+    new (&cursor) Cursor{Run{address_of(first), size}};
+  }
+
+  Flow* next = nullptr;
+  Native* transport = nullptr;
+  Peer* peer = nullptr;
+  /// Null for a message that has no receive yet, or whose send has completed.
+  NativeOp* op = nullptr;
+  Head head{};
+  /// Bytes that have yet to be written or to arrive. A short buffer's cursor ends earlier.
+  std::size_t left = 0;
+  /// Whether the record that begins the message has been written.
+  bool begun = false;
+  Token counterpart = 0;
+  /// The payload, if it lies in one piece.
+  std::byte* start = nullptr;
+  std::byte* meeting = nullptr;
+  std::unique_ptr<std::byte[]> spilled;
+  std::unique_ptr<Registration> exposure;
+  std::unique_ptr<RemoteMemory> source;
+  Cursor cursor;
+};
+
+/// A message that came before its receive.
+struct Arrival : Unexpected {
+  static constexpr std::size_t inline_bytes = 40;
+
+  /// The payload, or for an offer its whole record.
+  [[nodiscard]] std::byte* stored() { return large != nullptr ? large.get() : small.data(); }
+  [[nodiscard]] std::size_t footprint() const {
+    return sizeof(Arrival) + (large != nullptr ? stored_bytes : 0);
+  }
+
+  Peer* peer = nullptr;
+  std::size_t bytes = 0;
+  std::size_t stored_bytes = 0;
+  Token sender = 0;
+  bool offered = false;
+  std::unique_ptr<std::byte[]> large;
+  std::array<std::byte, inline_bytes> small{};
+};
+
+/// What a full receiver has asked of this rank.
+enum class Throttle : std::uint8_t {
+  none,
+  waiting,   // Messages wait here, for as long as the receiver gets through those that it has.
+  spilling,  // It does not, perhaps for want of a later one: envelopes go, and payloads stay here.
+};
+
+/// A process that this one has talked to.
+struct Peer {
+  explicit Peer(ProcessId id) : process{id} {}
+
+  shm::RingReader inbound;
+  /// The link is open, nothing waits for it, and there is no throttle.
+  bool clear = false;
+  bool listed_as_busy = false;
+  Throttle throttle = Throttle::none;
+  Link link;
+  ProcessId process;
+
+  /// What waits for the link, most urgent first.
+  std::list<std::vector<std::byte>> notices;
+  Queue<Flow> messages;
+  Queue<Flow> pulled;
+  std::uint64_t patience_ends = 0;
+
+  /// Where fragments without a token go, and the early message that they complete, if any.
+  Flow* inflow = nullptr;
+  Arrival* filling = nullptr;
+  std::size_t unexpected_bytes = 0;
+  bool told_to_stop = false;
+  unsigned taken_since_stop = 0;
+  std::unordered_map<ContextId, ExtendedId> aliases;
+};
+
+/// A communicator. It may be made by a message that comes before the communicator is set up here.
+struct Context {
+  Matcher matcher;
+  ContextId id = 0;
+  int own_rank = 0;
+  /// By rank in the remote group, each looked up on first use.
+  std::vector<Peer*> peers;
+};
+
+}  // namespace godwit::pml
