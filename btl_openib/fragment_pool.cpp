@@ -1,0 +1,31 @@
+#include "fragment_pool.hpp"
+
+#include <algorithm>
+
+#include "godwit/core/memory.hpp"
+
+namespace godwit::openib {
+
+FragmentPool::FragmentPool(const Device& device, std::uint32_t size, std::uint8_t index,
+                           std::function<bool()> make_room)
+    : size_{size}, index_{index}, device_{device}, make_room_{std::move(make_room)} {}
+
+void FragmentPool::grow() {
+  const std::size_t stride = round_up(size_, cache_line);
+  const std::size_t count = std::clamp<std::size_t>(256 * KiB / stride, 1, 64);
+  blocks_.push_back({PinnedBlock{device_, stride * count, IBV_ACCESS_LOCAL_WRITE, make_room_},
+                     std::vector<Fragment>(count)});
+  Block& block = blocks_.back();
+  for (std::size_t index = 0; index < count; ++index) {
+    Fragment& fragment = block.fragments[index];
+    fragment.pool = index_;
+    fragment.data = block.memory.piece(index * stride, size_);
+    fragment.request = {.sg_list = &fragment.data, .opcode = IBV_WR_SEND_WITH_IMM};
+    fragment.des_segments = &fragment.segment;
+    fragment.des_segment_count = 1;
+    fragment.order = MCA_BTL_NO_ORDER;
+    give(fragment);
+  }
+}
+
+}  // namespace godwit::openib
