@@ -64,10 +64,9 @@ std::vector<std::byte> fetch(ProcessId owner, const char* key) {
   std::uint8_t* data = nullptr;
   size_t size = 0;
   int status = PMIX_SUCCESS;
-  // A plain request for a key that was never published waits for seconds. After a fence that
-  // collected everything there is no need to ask another node.
-  if (opal_pmix_collect_all_data && !opal_pmix_base_async_modex &&
-      name.jobid == opal_process_info.my_name.jobid) {
+  // A plain request for a key that was never published waits for seconds. After the fence the
+  // local server has all that neighbours published; of other nodes it may have nothing yet.
+  if (!opal_pmix_base_async_modex && is_neighbour(owner)) {
     OPAL_MODEX_RECV_STRING_IMMEDIATE(status, key, &name, &data, &size);
   } else {
     OPAL_MODEX_RECV_STRING(status, key, &name, &data, &size);
