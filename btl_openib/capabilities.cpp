@@ -61,8 +61,8 @@ void advertise(const Queues& queues, mca_btl_base_module_t& module) {
   module.btl_latency = 4;
   module.btl_bandwidth = port.megabits_per_second();
 
-  module.btl_flags = operations(queues.device()) | MCA_BTL_FLAGS_RDMA_FLUSH |
-                     MCA_BTL_FLAGS_RDMA_REMOTE_COMPLETION;
+  module.btl_flags =
+      operations(queues.device()) | MCA_BTL_FLAGS_RDMA_FLUSH | MCA_BTL_FLAGS_RDMA_REMOTE_COMPLETION;
   if ((module.btl_flags & MCA_BTL_FLAGS_ATOMIC_FOPS) != 0) {
     module.btl_atomic_flags = MCA_BTL_ATOMIC_SUPPORTS_ADD | MCA_BTL_ATOMIC_SUPPORTS_CSWAP;
     if (port.limits.atomic_cap == IBV_ATOMIC_GLOB) {

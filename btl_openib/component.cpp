@@ -7,6 +7,7 @@
 #include "godwit/mca/message.hpp"
 #include "module.hpp"
 #include "parameters.hpp"
+#include "transport.hpp"
 
 extern "C" [[gnu::visibility("default")]] mca_btl_base_component_t mca_btl_openib_component;
 
@@ -61,6 +62,7 @@ mca_btl_base_module_t** initialise(int* count, bool /*progress_threads*/, bool /
   *count = 0;
   if (modules == nullptr || (modules[0] = start_module()) == nullptr) {
     std::free(modules);
+    Transport::publish_absence();
     return nullptr;
   }
   *count = 1;

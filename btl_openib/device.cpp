@@ -103,7 +103,8 @@ ibv_ah_attr Device::path_to(const PortAddress& peer) const {
   if (is_ethernet(port_.state) || (port_.state.flags & IBV_QPF_GRH_REQUIRED) != 0 ||
       !shares_subnet(peer)) {
     path.is_global = 1;
-    path.grh = {.dgid = std::bit_cast<ibv_gid>(peer.gid), .sgid_index = gid_index_, .hop_limit = 64};
+    path.grh = {
+        .dgid = std::bit_cast<ibv_gid>(peer.gid), .sgid_index = gid_index_, .hop_limit = 64};
   }
   return path;
 }
@@ -151,9 +152,9 @@ CompletionQueue::CompletionQueue(const Device& device, std::size_t expected,
                                  ibv_comp_channel* channel)
     : device_{device} {
   const auto entries = std::min<std::size_t>(expected, device.port().limits.max_cqe);
-  queue_.reset(device.made(
-      ibv_create_cq(device.context(), static_cast<int>(entries), nullptr, channel, 0),
-      "ibv_create_cq"));
+  queue_.reset(
+      device.made(ibv_create_cq(device.context(), static_cast<int>(entries), nullptr, channel, 0),
+                  "ibv_create_cq"));
 }
 
 void CompletionQueue::reserve(std::size_t entries) {
@@ -196,9 +197,9 @@ XrcDomain::XrcDomain(const Device& device) {
   const int error = errno;
   close(file);
   if (!domain_) throw Failure{device.explain("ibv_open_xrcd", error)};
-  identity_ = std::hash<std::string>{}(
-      text(path, " ", job.my_name.jobid, " ", inode.st_ino, " ", device.port().number, " ",
-           device.port().limits.node_guid));
+  identity_ =
+      std::hash<std::string>{}(text(path, " ", job.my_name.jobid, " ", inode.st_ino, " ",
+                                    device.port().number, " ", device.port().limits.node_guid));
 }
 
 void XrcDomain::Close::operator()(ibv_xrcd* domain) const { ibv_close_xrcd(domain); }

@@ -151,9 +151,10 @@ int start(Endpoint* endpoint, Operation::Kind kind, mca::Counter& counter, std::
           const Callback& callback, const Aim& aim) {
   const auto fill = [&](Transfer& transfer) {
     transfer.kind = kind;
-    transfer.data = {.addr = address_of(callback.local_address),
-                     .length = static_cast<std::uint32_t>(size),
-                     .lkey = callback.local_handle == nullptr ? 0 : callback.local_handle->local_key};
+    transfer.data = {
+        .addr = address_of(callback.local_address),
+        .length = static_cast<std::uint32_t>(size),
+        .lkey = callback.local_handle == nullptr ? 0 : callback.local_handle->local_key};
     transfer.request.send_flags = 0;
     aim(transfer.request);
   };
@@ -260,8 +261,8 @@ mca_btl_base_module_t& open_module(Port port, mca_btl_base_component_t& componen
 void close_module() {
   if (transport == nullptr) return;
   // MPI_Finalize has just met all peers at a barrier. The end of a session has not.
-  const bool met = ompi_mpi_state == OMPI_MPI_STATE_FINALIZE_PAST_COMM_SELF_DESTRUCT &&
-                   !ompi_async_mpi_finalize;
+  const bool met =
+      ompi_mpi_state == OMPI_MPI_STATE_FINALIZE_PAST_COMM_SELF_DESTRUCT && !ompi_async_mpi_finalize;
   if (!met) transport->engine().drain();
   delete std::exchange(transport, nullptr);
 }

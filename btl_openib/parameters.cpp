@@ -17,13 +17,38 @@ Parameters::Parameters() {
 }
 
 std::vector<mca::Setting*> Parameters::all() {
-  std::vector<Setting*> settings{
-      &receive_queues, &if_include, &if_exclude, &warn_nonexistent_if, &allow_ib,
-      &allow_different_subnets, &gid_index, &pkey, &mtu, &cpc_include, &cpc_exclude, &udcm_timeout,
-      &udcm_max_retry, &rdmacm_resolve_timeout, &rdmacm_retry_count, &ib_timeout, &ib_retry_count,
-      &ib_rnr_retry, &ib_min_rnr_timer, &ib_service_level, &ib_qp_ous_rd_atom, &max_inline_data,
-      &cq_size, &want_fork_support, &backlog_limit, &eager_limit, &rndv_eager_limit, &max_send_size,
-      &put_limit, &get_limit, &flags, &exclusivity};
+  std::vector<Setting*> settings{&receive_queues,
+                                 &if_include,
+                                 &if_exclude,
+                                 &warn_nonexistent_if,
+                                 &allow_ib,
+                                 &allow_different_subnets,
+                                 &gid_index,
+                                 &pkey,
+                                 &mtu,
+                                 &cpc_include,
+                                 &cpc_exclude,
+                                 &udcm_timeout,
+                                 &udcm_max_retry,
+                                 &rdmacm_resolve_timeout,
+                                 &rdmacm_retry_count,
+                                 &ib_timeout,
+                                 &ib_retry_count,
+                                 &ib_rnr_retry,
+                                 &ib_min_rnr_timer,
+                                 &ib_service_level,
+                                 &ib_qp_ous_rd_atom,
+                                 &max_inline_data,
+                                 &cq_size,
+                                 &want_fork_support,
+                                 &backlog_limit,
+                                 &eager_limit,
+                                 &rndv_eager_limit,
+                                 &max_send_size,
+                                 &put_limit,
+                                 &get_limit,
+                                 &flags,
+                                 &exclusivity};
   for (Setting& setting : retired) settings.push_back(&setting);
   return settings;
 }

@@ -43,19 +43,21 @@ struct Parameters {
   Setting rdmacm_retry_count = Setting::number("connect_rdmacm_retry_count", "20", 0, 1'000'000,
                                                "How often rdmacm repeats a failed connection");
 
-  Setting ib_timeout = Setting::number("ib_timeout", "20", 0, 31,
-                                       "A packet is sent again after 4.096 us times 2 to this power");
+  Setting ib_timeout = Setting::number(
+      "ib_timeout", "20", 0, 31, "A packet is sent again after 4.096 us times 2 to this power");
   Setting ib_retry_count =
       Setting::number("ib_retry_count", "7", 0, 7, "How often an unanswered packet is sent again");
-  Setting ib_rnr_retry = Setting::number(
-      "ib_rnr_retry", "7", 0, 7, "How often a message that found no buffer is sent again; 7 is for ever");
+  Setting ib_rnr_retry =
+      Setting::number("ib_rnr_retry", "7", 0, 7,
+                      "How often a message that found no buffer is sent again; 7 is for ever");
   Setting ib_min_rnr_timer = Setting::number(
       "ib_min_rnr_timer", "8", 0, 31, "InfiniBand's code for the pause before that; 8 is 0.16 ms");
   Setting ib_service_level = Setting::number("ib_service_level", "0", 0, 15, "Service level");
   Setting ib_qp_ous_rd_atom = Setting::number("ib_qp_ous_rd_atom", "16", 1, 255,
                                               "Most reads and atomics in flight on one QP");
-  Setting max_inline_data = Setting::words(
-      "max_inline_data", "-1", "Most bytes that travel inside a work request; -1 probes the device");
+  Setting max_inline_data =
+      Setting::words("max_inline_data", "-1",
+                     "Most bytes that travel inside a work request; -1 probes the device");
   Setting cq_size = Setting::number("cq_size", "2048", 1, 1U << 22,
                                     "Completion queue entries beyond those for receive buffers");
   Setting want_fork_support = Setting::words(

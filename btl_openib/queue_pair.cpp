@@ -69,9 +69,7 @@ Queues::Queues(const Device& device, std::vector<QueueSpec> specs)
   inline_limit_ = probe_inline_limit();
 }
 
-std::uint32_t Queues::gather_limit() const {
-  return std::min(device_.port().limits.max_sge, 2);
-}
+std::uint32_t Queues::gather_limit() const { return std::min(device_.port().limits.max_sge, 2); }
 
 std::uint32_t Queues::send_depth(unsigned queue) const {
   std::uint32_t depth = queue == 0 ? rdma_depth : 0;

@@ -74,7 +74,8 @@ QueueSpec parse_queue(const Fields& fields) {
     // The window paced credit messages. It now only sets the default of the field after it.
     const std::uint32_t window =
         fields.number(4, "window", 2 * (buffers - spec.low_watermark), 1, 2 * most_buffers);
-    const std::uint32_t reserve = fields.number(5, "reserve", 2 * buffers / window, 0, most_buffers);
+    const std::uint32_t reserve =
+        fields.number(5, "reserve", 2 * buffers / window, 0, most_buffers);
     spec.sends = buffers;
     spec.buffers += reserve;
     spec.low_watermark += reserve;

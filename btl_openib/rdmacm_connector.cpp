@@ -136,7 +136,8 @@ class RdmacmConnector final : public Connector {
  private:
   using Key = std::pair<ProcessId, unsigned>;
 
-  /// Each has a QP of its own: the kernel takes a QP number that it has seen for a stale connection.
+  /// Each has a QP of its own: the kernel takes a QP number that it has seen for a stale
+  /// connection.
   struct Attempt {
     Key key;
     std::unique_ptr<QueuePair> pair;
@@ -286,7 +287,8 @@ class RdmacmConnector final : public Connector {
       return;
     }
     lock_.afterwards([this, key, why] {
-      engine_.fail(key.first, text("rdmacm gave up after ", policy_.retries + 1, " attempts: ", why));
+      engine_.fail(key.first,
+                   text("rdmacm gave up after ", policy_.retries + 1, " attempts: ", why));
     });
   }
 

@@ -72,7 +72,8 @@ void ReceiveQueue::add_buffers(std::uint32_t count) {
     Slot& slot = block.slots[index];
     slot.home = this;
     slot.buffer = block.memory.piece(index * stride, spec_.size);
-    slot.request = {.wr_id = address_of(&slot), .next = chain, .sg_list = &slot.buffer, .num_sge = 1};
+    slot.request = {
+        .wr_id = address_of(&slot), .next = chain, .sg_list = &slot.buffer, .num_sge = 1};
     chain = &slot.request;
   }
   buffers_ += count;

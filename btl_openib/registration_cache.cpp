@@ -21,7 +21,8 @@ int verbs_access(std::int32_t wanted, bool atomics) {
   if ((wanted & ~MCA_RCACHE_ACCESS_REMOTE_READ) != 0) access |= IBV_ACCESS_LOCAL_WRITE;
   if ((wanted & MCA_RCACHE_ACCESS_REMOTE_READ) != 0) access |= IBV_ACCESS_REMOTE_READ;
   if ((wanted & MCA_RCACHE_ACCESS_REMOTE_WRITE) != 0) access |= IBV_ACCESS_REMOTE_WRITE;
-  if ((wanted & MCA_RCACHE_ACCESS_REMOTE_ATOMIC) != 0 && atomics) access |= IBV_ACCESS_REMOTE_ATOMIC;
+  if ((wanted & MCA_RCACHE_ACCESS_REMOTE_ATOMIC) != 0 && atomics)
+    access |= IBV_ACCESS_REMOTE_ATOMIC;
   return access;
 }
 
@@ -54,7 +55,8 @@ Keys* RegistrationCache::acquire(void* base, std::size_t size, std::uint32_t acc
 }
 
 void RegistrationCache::release(Keys& keys) {
-  auto* entry = reinterpret_cast<Entry*>(reinterpret_cast<std::byte*>(&keys) - offsetof(Entry, keys));
+  auto* entry =
+      reinterpret_cast<Entry*>(reinterpret_cast<std::byte*>(&keys) - offsetof(Entry, keys));
   cache_->rcache_deregister(cache_, &entry->base);
 }
 

@@ -86,7 +86,8 @@ void ServiceThread::serve() {
 }
 
 void ServiceThread::handle(const ibv_async_event& event) {
-  const std::string what = text("the adapter reports \"", ibv_event_type_str(event.event_type), "\"");
+  const std::string what =
+      text("the adapter reports \"", ibv_event_type_str(event.event_type), "\"");
   switch (event.event_type) {
     case IBV_EVENT_SRQ_LIMIT_REACHED:
       static_cast<ReceiveQueue*>(event.element.srq->srq_context)->grow();

@@ -32,14 +32,17 @@ std::vector<std::string> allowed_methods(bool xrc) {
   }
   if (xrc) std::erase(methods, "rdmacm");
   if (methods.empty()) {
-    throw BadSetting{text("btl_openib_cpc_include and btl_openib_cpc_exclude leave no connection "
-                          "method; allow udcm", xrc ? ", which X queues need" : " or rdmacm")};
+    throw BadSetting{
+        text("btl_openib_cpc_include and btl_openib_cpc_exclude leave no connection "
+             "method; allow udcm",
+             xrc ? ", which X queues need" : " or rdmacm")};
   }
   return methods;
 }
 
 std::uint64_t agreement_on(const std::vector<QueueSpec>& specs, std::string method) {
-  for (const QueueSpec& spec : specs) method += text(spec.kind == QueueKind::xrc ? "X" : ":", spec.size);
+  for (const QueueSpec& spec : specs)
+    method += text(spec.kind == QueueKind::xrc ? "X" : ":", spec.size);
   return std::hash<std::string>{}(method);
 }
 
@@ -49,7 +52,8 @@ Transport::Transport(Port port, mca_btl_base_module_t& module)
     : device_{std::move(port)},
       registrations_{device_},
       queues_{device_, parse_queues(parameters().receive_queues.typed())},
-      engine_{queues_, module,
+      engine_{queues_,
+              module,
               {.connect = [this](ProcessId peer, unsigned queue) { connect(peer, queue); },
                .make_room = [this] { return registrations_.evict(); }}},
       card_{.port = device_.address(),
@@ -75,6 +79,8 @@ std::unique_ptr<Connector> Transport::choose_connector() {
 }
 
 void Transport::publish() const { mca::publish_card(card_key, card_); }
+
+void Transport::publish_absence() { mca::publish_card(card_key, false); }
 
 std::optional<Card> Transport::card_of(ProcessId peer) const {
   return peer == mca::self() ? card_ : mca::fetch_card<Card>(peer, card_key);

@@ -16,6 +16,8 @@ class Transport {
 
   /// Tells the job how to reach this process.
   void publish() const;
+  /// For a process without a port. Its peers would wait seconds for a key that never comes.
+  static void publish_absence();
   [[nodiscard]] bool can_reach(ProcessId peer) const;
 
  private:

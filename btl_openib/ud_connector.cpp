@@ -12,8 +12,9 @@ class DatagramSocket {
  public:
   explicit DatagramSocket(const Device& device)
       : device_{device},
-        slots_{std::min<std::uint32_t>({256, static_cast<std::uint32_t>(device.port().limits.max_cqe),
-                                        static_cast<std::uint32_t>(device.port().limits.max_qp_wr)})},
+        slots_{
+            std::min<std::uint32_t>({256, static_cast<std::uint32_t>(device.port().limits.max_cqe),
+                                     static_cast<std::uint32_t>(device.port().limits.max_qp_wr)})},
         channel_{device.made(ibv_create_comp_channel(device.context()), "ibv_create_comp_channel")},
         sent_{device, slots_},
         received_{device, slots_, channel_.get()},
