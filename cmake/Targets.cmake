@@ -13,12 +13,27 @@ if(GODWIT_SANITIZE)
 endif()
 set(CMAKE_INSTALL_RPATH_USE_LINK_PATH ON)
 
+# godwit_precompile(TARGET HEADER...): reads the common standard headers, and these, once for all of
+# a target's files, if it has enough to gain. Open MPI's headers are C and take no time.
+function(godwit_precompile target)
+  get_target_property(sources ${target} SOURCES)
+  list(FILTER sources INCLUDE REGEX "\\.cpp$")
+  list(LENGTH sources count)
+  set(headers algorithm array atomic functional map memory mutex optional span string unordered_map
+    vector ${ARGN})
+  list(TRANSFORM headers REPLACE ".+" "$<$<COMPILE_LANGUAGE:CXX>:<\\0$<ANGLE-R>>")
+  if(count GREATER_EQUAL 5)
+    target_precompile_headers(${target} PRIVATE ${headers})
+  endif()
+endfunction()
+
 # Open MPI unloads plugins while it still holds pointers into them, hence nodelete.
 function(godwit_shared_object target folder)
   target_compile_options(${target} PRIVATE -fno-semantic-interposition -fno-plt)
   target_link_options(${target} PRIVATE LINKER:-z,defs LINKER:-z,nodelete LINKER:-Bsymbolic-functions)
   set_target_properties(${target} PROPERTIES
     LIBRARY_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/${folder}" VISIBILITY_INLINES_HIDDEN ON)
+  godwit_precompile(${target})
   install(TARGETS ${target} LIBRARY DESTINATION ${folder})
 endfunction()
 

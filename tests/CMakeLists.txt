@@ -10,6 +10,7 @@ function(godwit_unit_test name)
   target_link_libraries(${name} PRIVATE godwit_core GTest::gtest_main)
   target_include_directories(${name} PRIVATE "${PROJECT_SOURCE_DIR}")
   target_compile_options(${name} PRIVATE -O1) # Halves the time to build them.
+  godwit_precompile(${name} gtest/gtest.h)
   add_test(NAME unit.${name} COMMAND ${name} --gtest_brief=1)
   set_tests_properties(unit.${name} PROPERTIES LABELS unit TIMEOUT 300)
 endfunction()

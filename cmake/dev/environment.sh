@@ -70,13 +70,17 @@ install_peer() {
 # Each checkout has its own build folders, one for each kind of build.
 build_dir() { echo "${GODWIT_BUILD:-$cache/build-$(cksum <<<"$source_dir" | cut -d' ' -f1)}/$1"; }
 
+# configure KIND CMAKE_OPTION...
+configure() {
+  install_packages ninja-build
+  cmake -S "$source_dir" -B "$(build_dir "$1")" -G Ninja --log-level=WARNING \
+    -DGODWIT_PEERS="$cache/peers" "${@:2}" >/dev/null
+}
+
 # build KIND CMAKE_OPTION...
 build() {
-  local folder
-  folder=$(build_dir "$1")
-  install_packages ninja-build
-  cmake -S "$source_dir" -B "$folder" -G Ninja --log-level=WARNING -DGODWIT_PEERS="$cache/peers" "${@:2}" >/dev/null
-  cmake --build "$folder" --parallel "$(nproc)"
+  configure "$@"
+  cmake --build "$(build_dir "$1")" --parallel "$(nproc)"
 }
 
 # Runs a command with only a loopback interface, where this user may arrange that.

@@ -122,7 +122,7 @@ class Survey {
       return {"not built", text("it needs the development files of ", component.needs)};
     }
     if (!loaded_.contains("errors")) return {"fails", "Open MPI does not load"};
-    if (loaded_["mismatch"] != "") return {"fails", "built for another Open MPI"};
+    if (!loaded_.value("mismatch", "").empty()) return {"fails", "built for another Open MPI"};
     if (loaded_["errors"].contains(file)) {
       const std::string error = loaded_["errors"][file];
       problem(text(title, " does not load: ", error), "Install what is missing, or Godwit, again");

@@ -18,9 +18,12 @@ main() {
   say "shellcheck"
   { xargs grep -lE '^(#!.*sh$|# shellcheck shell)' <<<"$files" || :; } | xargs -r shellcheck --external-sources
   say "clang-tidy"
-  build test -DCMAKE_COMPILE_WARNING_AS_ERROR=ON
+  # From version 22 on it skips system headers, and so takes a third of the time.
+  local tidy=clang-tidy-22
+  install_packages $tidy || install_packages clang-tidy
+  command -v $tidy >/dev/null || tidy=clang-tidy
+  configure lint -DCMAKE_DISABLE_PRECOMPILE_HEADERS=ON # They would hide a missing #include.
   { grep -E '\.c(pp)?$' <<<"$files" || :; } |
-    xargs -r -n 4 -P "$(nproc)" clang-tidy --quiet -p "$(build_dir test)" \
-      --extra-arg=-Wno-unknown-warning-option --extra-arg=-Wno-ignored-optimization-argument 2>&1 |
+    xargs -r -n 4 -P "$(nproc)" $tidy --quiet -p "$(build_dir lint)" 2>&1 |
     { grep -v ' generated\.$' || :; }
 }
