@@ -1,0 +1,15 @@
+# Spin models of the protocols. They assume sequential consistency: memory orderings are argued in
+# the code and tested by the litmus tests. Each FAULT_name in a model is a test that must find it.
+file(GLOB models CONFIGURE_DEPENDS *.pml)
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${models})
+foreach(model IN LISTS models)
+  cmake_path(GET model STEM name)
+  file(READ "${model}" text)
+  string(REGEX MATCHALL "FAULT_[a-z_]+" faults "${text}")
+  list(REMOVE_DUPLICATES faults)
+  foreach(fault "" ${faults})
+    string(REPLACE FAULT_ .finds_ suffix "${fault}")
+    add_test(NAME model.${name}${suffix} COMMAND "${CMAKE_CURRENT_SOURCE_DIR}/check.sh" "${model}" ${fault})
+    set_tests_properties(model.${name}${suffix} PROPERTIES LABELS model TIMEOUT 300 SKIP_RETURN_CODE 77)
+  endforeach()
+endforeach()
