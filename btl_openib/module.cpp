@@ -197,8 +197,9 @@ using AtomicFields = decltype(ibv_send_wr{}.wr.atomic);
 int start_atomic(Endpoint* endpoint, ibv_wr_opcode opcode, const AtomicFields& fields, int flags,
                  const Callback& callback) {
   constexpr std::size_t word = sizeof(std::uint64_t);
-  // The flags ask for 32 bits or floating point, which verbs does not have.
-  if (flags != 0 || fields.remote_addr % word != 0) return OPAL_ERR_NOT_AVAILABLE;
+  // The flags ask for 32 bits or floating point, which verbs does not have. osc rdma falls back on
+  // this answer alone, and repeats the call for ever on any other.
+  if (flags != 0 || fields.remote_addr % word != 0) return OPAL_ERR_NOT_SUPPORTED;
   if (callback.local_handle == nullptr) return OPAL_ERR_BAD_PARAM;
   return start(endpoint, Operation::Kind::fetch, counters::atomics, word, callback,
                [&](ibv_send_wr& request) {
@@ -211,7 +212,7 @@ int fetch_and_add(Module* /*module*/, Endpoint* endpoint, void* local, std::uint
                   Keys* local_keys, Keys* remote_keys, mca_btl_base_atomic_op_t operation,
                   std::uint64_t operand, int flags, int /*order*/, Completion done, void* context,
                   void* data) {
-  if (operation != MCA_BTL_ATOMIC_ADD) return OPAL_ERR_NOT_AVAILABLE;
+  if (operation != MCA_BTL_ATOMIC_ADD) return OPAL_ERR_NOT_SUPPORTED;
   return start_atomic(endpoint, IBV_WR_ATOMIC_FETCH_AND_ADD,
                       {remote, operand, 0, remote_keys->remote_key}, flags,
                       {done, local, local_keys, context, data});
