@@ -149,7 +149,7 @@ class Contest {
   const Contender& subject_;
   std::vector<Heat> heats_;
   std::map<std::string, Outcomes> outcomes_;  // By contender, and then by case.
-  Outcomes newest_;  // The subject's last run of each case.
+  Outcomes newest_;                           // The subject's last run of each case.
   std::ofstream saved_;
   ProgressBar progress_;
 };

@@ -118,7 +118,8 @@ std::unique_ptr<Job> start(const Contender& contender, const std::string& argume
     }
     errors = job->errors();
   }
-  throw std::runtime_error{contender.name + " does not start: " + contender.command + "\n" + errors};
+  throw std::runtime_error{contender.name + " does not start: " + contender.command + "\n" +
+                           errors};
 }
 
 // Takes each finished case off `cases`, and returns why it stopped if any is left.
