@@ -3,6 +3,9 @@
 
 #include "harness.h"
 
+MPI_Comm comm;
+int rank, size, next, previous;
+
 void fill(int* data, long count, int first) {
   for (long i = 0; i < count; i++) data[i] = (int)(first + i);
 }

@@ -1,8 +1,5 @@
 #include "internal.h"
 
-MPI_Comm comm;
-int rank, size, next, previous;
-
 static Case* cases;
 
 // Sorted by name, so that the order does not depend on the linker.

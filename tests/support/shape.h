@@ -16,12 +16,13 @@ typedef enum {
 } ShapeKind;
 
 enum {
-  SHAPE_UNIT = 6,    ///< A shape's number of elements is a positive multiple of this,
+  SHAPE_UNIT = 6,    ///< Unless PLAIN, a shape has a positive multiple of this many elements,
   SHAPE_SPREAD = 3,  ///< and it lies in a buffer of this many integers for each element.
   GAP = -7,          ///< What the rest of that buffer holds.
 };
 
 typedef struct {
+  ShapeKind kind;
   MPI_Datatype type;
   int count;
   int start;  ///< MPI is given the address of the buffer's integer number `start`.
@@ -30,6 +31,9 @@ typedef struct {
 } Shape;
 
 Shape shape_make(ShapeKind kind, int elements);
+/// The same with another element type; the checks below are for MPI_INT only.
+Shape shape_of(MPI_Datatype element, ShapeKind kind, int elements);
+int shape_position(ShapeKind kind, int elements, int i);
 void shape_free(Shape* shape);
 /// Writes first, first + 1, ... to the elements, and GAP to the rest of the buffer.
 void shape_fill(const Shape* shape, int* buffer, int first);
