@@ -135,7 +135,8 @@ CASE(error_allocation_too_large, .tags = "errors,beyond_stock") {
   void* base;
   MPI_Comm_set_errhandler(comm, MPI_ERRORS_RETURN);
   const MPI_Aint bytes = rank == size - 1 ? (MPI_Aint)1 << 55 : 8;
-  CHECK_CLASS(MPI_Win_allocate(bytes, 1, MPI_INFO_NULL, comm, &base, &win), MPI_ERR_NO_MEM);
+  // The component returns MPI_ERR_NO_MEM, and Open MPI's binding replaces it.
+  CHECK_CLASS(MPI_Win_allocate(bytes, 1, MPI_INFO_NULL, comm, &base, &win), MPI_ERR_WIN);
   Window w = window_open(comm, ALLOCATE, sizeof(int[N]), MPI_INFO_NULL);
   check_untouched_and_usable(&w);
   window_close(&w);

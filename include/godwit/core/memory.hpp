@@ -70,4 +70,26 @@ inline void order_stores_before_loads() {
 #endif
 }
 
+/// The two halves of a sequence lock. They cost nothing on x86.
+inline void order_loads_before_loads() {
+#if !defined(__SANITIZE_THREAD__)
+  std::atomic_thread_fence(std::memory_order_acquire);
+#endif
+}
+
+inline void order_stores_before_stores() {
+#if !defined(__SANITIZE_THREAD__)
+  std::atomic_thread_fence(std::memory_order_release);
+#endif
+}
+
+/// Makes a sequentially consistent update, just made, as strong as order_stores_before_loads.
+inline void complete_update_as_fence() {
+#if defined(__x86_64__)
+  std::atomic_signal_fence(std::memory_order_seq_cst);  // A locked instruction is one already.
+#else
+  order_stores_before_loads();
+#endif
+}
+
 }  // namespace godwit

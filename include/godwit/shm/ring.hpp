@@ -45,6 +45,9 @@ struct Ring {
   [[nodiscard]] static std::uint32_t stamp(std::uint64_t position) {
     return static_cast<std::uint32_t>(position / cache_line) | 1U << 31;
   }
+  [[nodiscard]] bool holds_record(std::uint64_t position) const {
+    return header(position).load(std::memory_order_relaxed) >> 32 == stamp(position);
+  }
   [[nodiscard]] static std::size_t footprint(std::size_t bytes) {
     return round_up(header_size + bytes, cache_line);
   }

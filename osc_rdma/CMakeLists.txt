@@ -1,0 +1,1 @@
+godwit_plugin(mca_osc_godwit_rdma component.cpp)
