@@ -72,7 +72,7 @@ function(ompi_generate_headers folder given_options)
   foreach(tree "${source}" "${work}/build")
     # The installation's own mpi.h stays in force.
     file(COPY "${tree}/opal" "${tree}/ompi" "${tree}/opal/include/" "${tree}/ompi/include/"
-      DESTINATION "${work}/headers" FILES_MATCHING PATTERN "*.h" PATTERN include EXCLUDE
+      DESTINATION "${work}/headers" FILES_MATCHING PATTERN "*.h"
       PATTERN mpi.h EXCLUDE PATTERN mpi-ext.h EXCLUDE)
   endforeach()
   file(COPY "${work}/headers/" DESTINATION "${folder}")
