@@ -1,6 +1,7 @@
 // mpool godwit: serves MPI_Alloc_mem from memory that the node's other ranks can map.
 #include "godwit/mca/component.hpp"
 
+#include "godwit/net/partition_board.hpp"
 #include "godwit/shm/node.hpp"
 
 extern "C" [[gnu::visibility("default")]] mca_mpool_base_component_t mca_mpool_godwit_component;
@@ -39,7 +40,9 @@ int open_component() {
   return mca::guarded([]() -> int {
     mca::lift_openib_exclusion();
     const bool wanted = mca::any_component_wanted() && mca::reason_to_decline().empty();
-    return wanted && shm::open_node() ? OPAL_SUCCESS : OPAL_ERR_NOT_AVAILABLE;
+    if (!wanted || !shm::open_node()) return OPAL_ERR_NOT_AVAILABLE;
+    net::open_local_partition_board();
+    return OPAL_SUCCESS;
   });
 }
 

@@ -10,6 +10,7 @@
 #include "godwit/core/copy.hpp"
 #include "godwit/mca/component.hpp"
 #include "godwit/mca/message.hpp"
+#include "godwit/net/partition_board.hpp"
 
 namespace godwit::net {
 namespace {
@@ -355,6 +356,7 @@ bool start_btls() {
     if (mca_smsc == nullptr) mca_smsc_base_select();
     mca_bml_base_init(false, mca::multithreaded());
   }
+  open_remote_partition_board();
   return !running_btls().empty();
 }
 
