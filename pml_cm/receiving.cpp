@@ -230,15 +230,18 @@ Shortcut Native::receive_directly(const Call& call, ompi_status_public_t& status
     mca::progress();
     lock_.lock();
   }
-  Matcher& matcher = context_of(*call.comm).matcher;
+  Context& context = context_of(*call.comm);
+  Matcher& matcher = context.matcher;
   if (Unexpected* message = matcher.find_message(wanted_by(call))) {
     return take_early(call, static_cast<Arrival&>(*message), status);
   }
   // An older receive may have the right to the next message.
   if (matcher.has_receives() || call.rank == MPI_ANY_SOURCE) return {};
-  Peer& peer = peer_of(call);
-  if (peer.inbound.ring().data == nullptr) return {};
-  return take_from_ring(call, peer, status);
+  Peer* peer = context.peers[call.rank];
+  // Introducing an alias writes to the peer, which may have sent its last message and ended.
+  if (peer == nullptr && (context.id & aliased) == 0) peer = &introduce(*call.comm, call.rank);
+  if (peer == nullptr || peer->inbound.ring().data == nullptr) return {};
+  return take_from_ring(call, *peer, status);
 }
 
 Shortcut Native::take_early(const Call& call, Arrival& arrival, ompi_status_public_t& status) {

@@ -58,6 +58,11 @@ class FarBuffer {
   std::byte* mapped_;
 };
 
+/// The same in both directions, so that a buffer that goes back and forth stays in two caches.
+SharedCopy::End own_end(const Peer& peer) {
+  return mca::self() < peer.process ? SharedCopy::End::front : SharedCopy::End::back;
+}
+
 SharedCopy& copy_at(std::byte* meeting) {
   return *std::launder(reinterpret_cast<SharedCopy*>(meeting));
 }
@@ -152,7 +157,7 @@ bool Native::fetch_from_neighbour(Flow& flow, const Offer& offer) {
   notify(*flow.peer, Reply{.kind = Kind::help,
                            .sender = flow.counterpart,
                            .target = place_of(flow.start, flow.left)});
-  copy.work(SharedCopy::End::front,
+  copy.work(own_end(*flow.peer),
             [&](std::size_t offset, std::size_t bytes) { source.read(flow.start, offset, bytes); });
   if (copy.complete()) {
     end_fetch(flow);
@@ -165,7 +170,7 @@ bool Native::fetch_from_neighbour(Flow& flow, const Offer& offer) {
 void Native::help(Flow& flow, const Reply& reply) {
   const FarBuffer target{*flow.peer->link.neighbour(), reply.target};
   if (!target.within_reach()) return;
-  copy_at(flow.meeting).work(SharedCopy::End::back, [&](std::size_t offset, std::size_t bytes) {
+  copy_at(flow.meeting).work(own_end(*flow.peer), [&](std::size_t offset, std::size_t bytes) {
     target.write(flow.start, offset, bytes);
   });
 }

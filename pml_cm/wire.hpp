@@ -20,7 +20,7 @@ enum class Kind : std::uint32_t {
   // Each of these is a Reply.
   taken,  // A synchronous message has been matched, or an offered one has arrived.
   pull,   // Send the offered payload in fragments.
-  help,   // The receiver is copying from the front. Copy from the back, if you can.
+  help,   // The receiver is copying from one end. Copy from the other, if you can.
   stop,   // The receiver holds too many messages. Repeated while it works through them.
   go,
 };
