@@ -156,7 +156,9 @@ bool Engine::send(Peer& peer, Fragment& fragment, std::uint8_t tag) {
   fragment.tag = tag;
   fragment.data.length = size;
   fragment.request.num_sge = size == 0 ? 0 : 1;
-  fragment.request.send_flags = size <= queues_.inline_limit() ? IBV_SEND_INLINE : 0;
+  fragment.request.next = nullptr;
+  const bool fits_inline = size <= queues_.inline_limit();
+  fragment.request.send_flags = fits_inline ? IBV_SEND_INLINE : 0;
   fragment.urgency = SendQueue::awaited;
   fragment.reported = false;
 
@@ -169,8 +171,13 @@ bool Engine::send(Peer& peer, Fragment& fragment, std::uint8_t tag) {
   constexpr std::uint32_t disposal =
       MCA_BTL_DES_FLAGS_BTL_OWNERSHIP | MCA_BTL_DES_SEND_ALWAYS_CALLBACK;
   const bool unwatched = (fragment.des_flags & disposal) == MCA_BTL_DES_FLAGS_BTL_OWNERSHIP;
-  if (unwatched) fragment.urgency = std::min(fragments_[fragment.pool].size(), SendQueue::awaited);
+  FragmentPool& pool = fragments_[fragment.pool];
   SendQueue& queue = *route.link->queue;
+  if (unwatched && fits_inline && queue.post_inline(fragment.request, route, tag)) {
+    pool.give(fragment);
+    return true;
+  }
+  if (unwatched) fragment.urgency = std::min(pool.size(), SendQueue::awaited);
   queue.add(fragment);
   post(queue);
   fragment.reported = unwatched && !queue.has_waiting();
@@ -369,7 +376,8 @@ bool Engine::stand_in() {
     const std::scoped_lock lock{lock_};
     if (std::exchange(visited_, false) || trouble_) return worked;
     if (set_aside_bytes_ >= parameters().backlog_limit.value()) return false;
-    if (poll() == 0 && arrivals_.empty()) return worked;
+    // Polling on for sends alone would race a program that is posting them one after another.
+    if (poll() < poll_batch && arrivals_.empty()) return worked || !backed_up_.empty();
     while (Slot* slot = arrivals_.pop()) {
       const std::byte* bytes = pointer_to(slot->buffer.addr);
       set_aside_.push_back({slot->label, {bytes, bytes + slot->length}});

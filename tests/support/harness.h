@@ -49,8 +49,8 @@ void register_case(Case* added);
 /// The bytes are those that `fill_bytes` writes for this seed.
 #define CHECK_BYTES(data, count, seed) check_bytes(__FILE__, __LINE__, #data, data, count, seed)
 
-_Noreturn void fail(const char* file, int line, const char* format, ...)
-    __attribute__((format(printf, 3, 4)));
+void fail(const char* file, int line, const char* format, ...)
+    __attribute__((noreturn, format(printf, 3, 4)));
 void check_equal(const char* file, int line, const char* what, long long got, long long want);
 void check_class(const char* file, int line, const char* what, int code, int want);
 void check_series(const char* file, int line, const char* what, const int* data, long count,
