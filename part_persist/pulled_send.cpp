@@ -45,6 +45,15 @@ std::uint64_t new_token() {
   return ++last;
 }
 
+void prefetch_for_writing(const std::byte* place) {
+#if defined(__x86_64__)
+  // Without -mprfchw the builtin fetches for reading. Older processors ignore this instruction.
+  asm("prefetchw %0" : : "m"(*place));
+#else
+  __builtin_prefetch(place, 1);
+#endif
+}
+
 /// Room for a packed copy of a large buffer: shareable if that is to be had.
 struct ReleasePacked {
   void operator()(std::byte* memory) const {
@@ -86,7 +95,7 @@ class PulledSend final : public Route {
       posted_ = true;
     }
     round_ = round;
-    std::byte* slot = reinterpret_cast<std::byte*>(block_) + notice_.slot_offset(round);
+    std::byte* slot = slot_for(round);
     return {reinterpret_cast<Flag*>(slot),
             notice_.stage_offset != 0 ? slot + notice_.stage_offset : packed_.get()};
   }
@@ -94,7 +103,7 @@ class PulledSend final : public Route {
   /// MPI_Pready cannot wait, so a round is over only when the next one's slot is free. The reply
   /// is read only when needed, which leaves its cache line with the receiver.
   Advance advance(bool /*urgent*/) override {
-    if (!posted_ && next_slot_is_free()) return Advance::done;
+    if (!posted_ && next_slot_is_free()) return finish();
     // Acquire pairs with the receiver's release, which follows its last read of that round's data.
     consumed_ = block_->reply.consumed.load(std::memory_order_acquire);
     const Verdict verdict = block_->reply.verdict.load(std::memory_order_acquire);
@@ -104,7 +113,7 @@ class PulledSend final : public Route {
       return fail(error_code(Fault::totals_differ, text(notice_.bytes(), " bytes to send")));
     }
     if (verdict == Verdict::bad_buffer) return fail(error_code(Fault::bad_buffer));
-    return next_slot_is_free() ? Advance::done : help();
+    return next_slot_is_free() ? finish() : help();
   }
 
  private:
@@ -152,6 +161,21 @@ class PulledSend final : public Route {
     return static_cast<Flag>(round_ - consumed_) < notice_.slots;
   }
 
+  [[nodiscard]] std::byte* slot_for(std::uint64_t round) const {
+    return reinterpret_cast<std::byte*>(block_) + notice_.slot_offset(round);
+  }
+
+  /// Takes the next stage's lines back from the receiver's cache all at once, which MPI_Pready
+  /// would do one after another.
+  Advance finish() {
+    if (neighbour_ == nullptr || notice_.stage_offset < line_pair) return Advance::done;
+    if (std::exchange(finished_, round_) == round_) return Advance::done;
+    for (std::size_t at = notice_.stage_offset; at < notice_.slot_bytes; at += cache_line) {
+      prefetch_for_writing(slot_for(round_ + 1) + at);
+    }
+    return Advance::done;
+  }
+
   Advance help() {
     Invitation& invitation = block_->invitation;
     // Acquire pairs with the receiver's release, after it has filled in the invitation.
@@ -180,6 +204,7 @@ class PulledSend final : public Route {
   Block* block_ = nullptr;
   std::uint64_t round_ = 0;
   std::uint64_t helped_ = 0;
+  std::uint64_t finished_ = 0;
   Flag consumed_ = 0;
   bool posted_ = false;
   Notice notice_;

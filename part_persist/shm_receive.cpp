@@ -7,10 +7,13 @@ namespace {
 
 /// Below this, asking the sender for help costs more than it saves.
 constexpr std::size_t least_shared = 32 * KiB;
-/// Each look at the flags takes a cache line from a sender that is raising them, and each copy by
-/// the kernel costs a microsecond. So while flags keep coming, the receiver stays away this long.
-constexpr std::uint64_t pause_nanoseconds = 400;
-/// Unless this much is ready.
+/// Each look at the flags takes a cache line from a sender that is raising them. So while flags keep
+/// coming, the receiver stays away for as long as the rest must take, within these nanoseconds.
+constexpr std::uint64_t pause_for_each_flag = 2;
+constexpr std::uint64_t longest_pause = 4000;
+constexpr std::uint64_t shortest_pause_staged = 30;
+constexpr std::uint64_t shortest_pause_direct = 400;  // A copy by the kernel costs a microsecond.
+/// With this much ready it copies even though more is coming.
 constexpr std::size_t worth_a_copy = 128 * KiB;
 constexpr std::size_t bounce_bytes = 64 * KiB;
 
@@ -51,12 +54,22 @@ class ShmReceive final : public Route {
     if (!shared_.empty()) return await_helper();
     if (resume_at_ != 0 && !urgent && mca::now() < resume_at_) return Advance::moved;
     resume_at_ = 0;
+    __builtin_prefetch(last_line_);
     Range ready = ledger_.next(flags_);
     if (block_->token.load(std::memory_order_acquire) != notice_.token) [[unlikely]] {
       return fail(error_code(Fault::sender_gone));
     }
     if (ready.empty()) return Advance::idle;
-    if (!urgent && more_may_follow(ready)) return pause();
+    if (more_may_follow(ready)) {
+      if (!urgent) return pause(ready);
+      // Rather than copy alone what both could copy a moment later.
+      if (can_share_ && bytes_in(ready) >= least_shared) ready = look_again_after_pause(ready);
+    }
+    return pull(ready);
+  }
+
+ private:
+  Advance pull(Range ready) {
     for (; !ready.empty(); ready = ledger_.next(flags_, ready.end())) {
       ledger_.take(ready);
       if (ledger_.missing() == 0 && can_share_ && bytes_in(ready) >= least_shared) {
@@ -69,7 +82,6 @@ class ShmReceive final : public Route {
     return Advance::moved;
   }
 
- private:
   void plan_direct_copies() {
     const Buffer& buffer = side_.buffer;
     if (side_.peer == mca::self() || notice_.data.ref != shm::HeapRef::none) {
@@ -85,6 +97,8 @@ class ShmReceive final : public Route {
     const std::byte* slot = reinterpret_cast<std::byte*>(block_) + notice_.slot_offset(round_);
     flags_ = reinterpret_cast<const Flag*>(slot);
     if (notice_.stage_offset != 0) data_ = slot + notice_.stage_offset;
+    const bool tiny = notice_.stage_offset != 0 && notice_.slot_bytes == line_pair;
+    last_line_ = tiny ? data_ + notice_.bytes() - 1 : slot;
     ledger_.begin(static_cast<Flag>(round_));
     seen_end_ = 0;
   }
@@ -95,14 +109,23 @@ class ShmReceive final : public Route {
 
   /// The first look of a round always waits, as the rest may be nanoseconds away.
   bool more_may_follow(Range ready) {
-    if (notice_.stage_offset != 0 || ready.count == ledger_.missing()) return false;
+    if (ready.count == ledger_.missing()) return false;
     const std::size_t seen_before = std::exchange(seen_end_, ready.end());
     return seen_before == 0 || (ready.end() > seen_before && bytes_in(ready) < worth_a_copy);
   }
 
-  Advance pause() {
-    resume_at_ = mca::now() + pause_nanoseconds;
+  Advance pause(Range ready) {
+    const std::uint64_t rest = (ledger_.missing() - ready.count) * pause_for_each_flag;
+    const std::uint64_t shortest =
+        notice_.stage_offset != 0 ? shortest_pause_staged : shortest_pause_direct;
+    resume_at_ = mca::now() + std::clamp(rest, shortest, longest_pause);
     return Advance::moved;
+  }
+
+  Range look_again_after_pause(Range ready) {
+    for (pause(ready); mca::now() < resume_at_;) {
+    }
+    return ledger_.next(flags_);
   }
 
   bool fetch(std::size_t offset, std::size_t bytes) {
@@ -165,6 +188,7 @@ class ShmReceive final : public Route {
   Block* block_ = nullptr;
   const Flag* flags_ = nullptr;
   const std::byte* data_ = nullptr;  // Null if only the kernel can read it.
+  const std::byte* last_line_ = nullptr;  // Of tiny data, which is fetched along with its flags.
   std::uint64_t round_ = 0;
   std::uint64_t resume_at_ = 0;
   std::size_t seen_end_ = 0;

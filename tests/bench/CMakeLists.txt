@@ -18,12 +18,13 @@ function(example_test wrapper source)
   add_custom_command(OUTPUT ${name} DEPENDS "${source}"
     COMMAND "${OMPI_BINDIR}/${wrapper}" -O2 -Wall -Werror "${source}" -o ${name})
   add_custom_target(example_${name} ALL DEPENDS ${name})
-  godwit_mpi_test(example.${name} PROGRAM "${CMAKE_CURRENT_BINARY_DIR}/${name}" RANKS 2)
+  godwit_mpi_test(example.${name} PROGRAM "${CMAKE_CURRENT_BINARY_DIR}/${name}" RANKS 2 ${ARGN})
   set_tests_properties(example.${name} PROPERTIES TIMEOUT 300)
 endfunction()
 
 example_test(mpicc demo.c)
 example_test(mpicc ring.c)
+example_test(mpicc early_partitions.c ARGS 3)
 execute_process(COMMAND "${OMPI_BINDIR}/mpifort" --version RESULT_VARIABLE no_fortran
   OUTPUT_QUIET ERROR_QUIET)
 if(no_fortran)
@@ -34,5 +35,6 @@ endif()
 
 # clang-tidy needs compile commands for the C examples; nothing builds this target.
 add_library(examples_for_lint OBJECT EXCLUDE_FROM_ALL
-  "${PROJECT_SOURCE_DIR}/docs/examples/demo.c" "${PROJECT_SOURCE_DIR}/docs/examples/ring.c")
+  "${PROJECT_SOURCE_DIR}/docs/examples/demo.c" "${PROJECT_SOURCE_DIR}/docs/examples/ring.c"
+  "${PROJECT_SOURCE_DIR}/docs/examples/early_partitions.c")
 target_link_libraries(examples_for_lint PRIVATE MPI::MPI_C)
