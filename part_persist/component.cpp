@@ -83,7 +83,7 @@ mca_part_base_module_t module = {
 };
 
 int register_parameters() {
-  const std::array own{&settings.stage_limit, &settings.use_rdma};
+  const std::array own{&settings.stage_limit, &settings.adaptive_limit, &settings.use_rdma};
   return mca::register_component(mca_part_godwit_persist_component.partm_version, own);
 }
 

@@ -14,6 +14,7 @@ enum class Verdict : std::uint8_t { none, accepted, totals_differ, bad_buffer };
 struct Reply {
   std::atomic<Flag> consumed;  // The last round that it has wholly read.
   std::atomic<Verdict> verdict;
+  std::atomic<bool> wants_spare;  // For the round after `consumed`, and written before it.
 };
 
 /// The receiver's request for help with the rest of a round. There is at most one in a round.
@@ -34,6 +35,8 @@ struct Block {
   alignas(line_pair) std::atomic<std::uint64_t> token;
   alignas(line_pair) Reply reply;
   alignas(line_pair) Invitation invitation;
+  /// See Outlet. Only a block with one slot uses it, and the receiver clears it after each round.
+  alignas(line_pair) std::atomic<std::size_t> frontier;
 };
 
 /// What the sender posts on its board, from its first start until that round is over.
@@ -44,6 +47,7 @@ struct Notice {
   std::size_t slots;  // A power of two.
   std::size_t slot_bytes;
   std::size_t stage_offset;  // In each slot; 0 if the data is at `data` instead.
+  shm::HeapRef spare;        // A stage that the receiver may ask for in place of `data`.
   net::Locator block;
   net::Locator data;
 

@@ -76,6 +76,8 @@ class PulledSend final : public Route {
       plan_stage();
     } else if (!offer_in_place()) {
       offer_packed();
+    } else {
+      offer_spare();
     }
     notice_.slot_bytes = round_up(notice_.slot_bytes, line_pair);
     if (neighbour_ != nullptr) reap_some(board.pool);
@@ -96,8 +98,11 @@ class PulledSend final : public Route {
     }
     round_ = round;
     std::byte* slot = slot_for(round);
-    return {reinterpret_cast<Flag*>(slot),
-            notice_.stage_offset != 0 ? slot + notice_.stage_offset : packed_.get()};
+    auto* flags = reinterpret_cast<Flag*>(slot);
+    if (notice_.stage_offset != 0) return {flags, slot + notice_.stage_offset};
+    const bool in_place = notice_.spare != shm::HeapRef::none &&
+                          !block_->reply.wants_spare.load(std::memory_order_relaxed);
+    return {flags, in_place ? nullptr : packed_.get(), &block_->frontier};
   }
 
   /// MPI_Pready cannot wait, so a round is over only when the next one's slot is free. The reply
@@ -138,6 +143,20 @@ class PulledSend final : public Route {
     std::byte* shareable = neighbour_ != nullptr ? shm::heap().allocate(notice_.bytes()) : nullptr;
     packed_.reset(shareable != nullptr ? shareable : new std::byte[notice_.bytes()]);
     if (!offer(packed_.get())) throw RouteError{error_code(Fault::cannot_register)};
+  }
+
+  /// Its pages cost nothing until the receiver asks for it.
+  void offer_spare() {
+    // With shorter partitions the calls take longer than the copy, and would only get slower.
+    constexpr std::size_t shortest_partition = 128;
+    const bool by_kernel = neighbour_ != nullptr && notice_.data.ref == shm::HeapRef::none &&
+                           side_.peer != mca::self();
+    if (!by_kernel || notice_.partition_bytes < shortest_partition ||
+        notice_.bytes() > settings.adaptive_limit.value()) {
+      return;
+    }
+    packed_.reset(shm::heap().allocate(notice_.bytes(), line_pair));
+    if (packed_) notice_.spare = shm::heap().ref_of(packed_.get());
   }
 
   bool offer(std::byte* data) {

@@ -77,8 +77,10 @@ void PartRequest::start() noexcept {
   // Nothing is awaited from a send that goes nowhere, or that could not start.
   const bool usable = outlet_.flags != nullptr;
   marked_prefix_ = usable && path_ != Path::nowhere ? 0 : side_.buffer.partitions;
-  const bool sends_at_once = path_ == Path::messages && side_.buffer.partition_bytes > inline_limit;
-  plain_partitions_ = usable && !sends_at_once ? side_.buffer.partitions : 0;
+  const std::size_t each = side_.buffer.partition_bytes;
+  const bool sends_at_once = path_ == Path::messages && each > inline_limit;
+  const bool stages_in_steps = outlet_.stage != nullptr && each > stage_step;
+  plain_partitions_ = usable && !sends_at_once && !stages_in_steps ? side_.buffer.partitions : 0;
 }
 
 Advance PartRequest::advance(bool urgent) noexcept {
@@ -126,13 +128,24 @@ int PartRequest::mark_any_ready(std::size_t first, std::size_t last) noexcept {
     return error;
   }
   const std::size_t each = side_.buffer.partition_bytes;
-  const std::size_t bytes = (last - first + 1) * each;
-  const bool worth_a_message = path_ == Path::messages && bytes > inline_limit;
-  if (outlet_.stage != nullptr)
-    side_.buffer.read(first * each, outlet_.stage + first * each, bytes);
-  for (std::size_t partition = first; partition <= last; ++partition) mark(partition);
+  const bool worth_a_message = path_ == Path::messages && (last - first + 1) * each > inline_limit;
+  const std::size_t at_once = each == 0 ? last + 1 : std::max<std::size_t>(stage_step / each, 1);
+  for (std::size_t partition = first; partition <= last;) {
+    const std::size_t end = std::min(partition + at_once, last + 1);
+    if (outlet_.stage != nullptr) stage(partition * each, end * each);
+    while (partition < end) mark(partition++);
+  }
   if (worth_a_message) mca::progress();
   return MPI_SUCCESS;
+}
+
+void PartRequest::stage(std::size_t from, std::size_t to) const {
+  for (; outlet_.frontier != nullptr && to - from > stage_step; from += stage_step) {
+    side_.buffer.read(from, outlet_.stage + from, stage_step);
+    // Release pairs with the receiver's acquire, as for a flag.
+    outlet_.frontier->store(from + stage_step, std::memory_order_release);
+  }
+  side_.buffer.read(from, outlet_.stage + from, to - from);
 }
 
 int PartRequest::check_ready(std::size_t first, std::size_t last) {

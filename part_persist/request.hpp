@@ -70,6 +70,7 @@ class PartRequest final : public Request {
   }
   [[nodiscard]] int stage_and_mark(std::size_t partition) noexcept;
   [[nodiscard]] int mark_any_ready(std::size_t first, std::size_t last) noexcept;
+  void stage(std::size_t from, std::size_t to) const;
   [[nodiscard]] int check_ready(std::size_t first, std::size_t last);
   [[nodiscard]] int check_range(std::size_t first, std::size_t last) const;
   template <class Call>

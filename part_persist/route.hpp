@@ -57,7 +57,12 @@ struct Side {
 struct Outlet {
   Flag* flags = nullptr;
   std::byte* stage = nullptr;  // Null if the data stays in the user's buffer.
+  /// If set, it takes the offset up to which a long partition is staged so far.
+  std::atomic<std::size_t>* frontier = nullptr;
 };
+
+/// A long copy to the stage is published in steps of this, so that the receiver can follow it.
+inline constexpr std::size_t stage_step = 16 * KiB;
 
 enum class Advance : std::uint8_t { idle, moved, done };
 
@@ -97,6 +102,10 @@ struct Settings {
       "stage_limit", "32k", 0, 64 * MiB,
       "Largest buffer that MPI_Pready copies to shared or registered memory. A larger one is read "
       "where it lies");
+  mca::Setting adaptive_limit = mca::Setting::number(
+      "adaptive_limit", "4m", 0, 1024 * MiB,
+      "Largest buffer that is staged all the same, in rounds where that measures faster than a "
+      "copy by the kernel");
   mca::Setting use_rdma = mca::Setting::flag(
       "use_rdma", true, "Between nodes, read partitions by RDMA where a BTL offers it");
 };

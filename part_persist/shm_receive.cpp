@@ -1,20 +1,22 @@
 #include "errors.hpp"
 #include "godwit/shm/node.hpp"
 #include "pull.hpp"
+#include "stage_choice.hpp"
 
 namespace godwit::part {
 namespace {
 
 /// Below this, asking the sender for help costs more than it saves.
 constexpr std::size_t least_shared = 32 * KiB;
-/// Each look at the flags takes a cache line from a sender that is raising them. So while flags keep
-/// coming, the receiver stays away for as long as the rest must take, within these nanoseconds.
+/// Each look at the flags takes a cache line from a sender that is raising them. So while flags
+/// keep coming, the receiver stays away for as long as the rest must take, within these
+/// nanoseconds.
 constexpr std::uint64_t pause_for_each_flag = 2;
 constexpr std::uint64_t longest_pause = 4000;
 constexpr std::uint64_t shortest_pause_staged = 30;
 constexpr std::uint64_t shortest_pause_direct = 400;  // A copy by the kernel costs a microsecond.
-/// With this much ready it copies even though more is coming.
-constexpr std::size_t worth_a_copy = 128 * KiB;
+/// With this much ready it calls the kernel even though more is coming.
+constexpr std::size_t worth_a_call = 128 * KiB;
 constexpr std::size_t bounce_bytes = 64 * KiB;
 
 class ShmReceive final : public Route {
@@ -59,11 +61,11 @@ class ShmReceive final : public Route {
     if (block_->token.load(std::memory_order_acquire) != notice_.token) [[unlikely]] {
       return fail(error_code(Fault::sender_gone));
     }
-    if (ready.empty()) return Advance::idle;
+    if (ready.empty()) return follows_frontier_ ? follow_frontier() : Advance::idle;
     if (more_may_follow(ready)) {
       if (!urgent) return pause(ready);
       // Rather than copy alone what both could copy a moment later.
-      if (can_share_ && bytes_in(ready) >= least_shared) ready = look_again_after_pause(ready);
+      if (worth_sharing(ready)) ready = look_again_after_pause(ready);
     }
     return pull(ready);
   }
@@ -72,13 +74,32 @@ class ShmReceive final : public Route {
   Advance pull(Range ready) {
     for (; !ready.empty(); ready = ledger_.next(flags_, ready.end())) {
       ledger_.take(ready);
-      if (ledger_.missing() == 0 && can_share_ && bytes_in(ready) >= least_shared) {
-        return share(ready);
-      }
-      if (!fetch(ready.first * notice_.partition_bytes, bytes_in(ready))) return refuse_buffer();
+      if (ledger_.missing() == 0 && worth_sharing(ready)) return share(ready);
+      const std::size_t from = first_uncopied(ready.first);
+      if (!fetch(from, ready.end() * notice_.partition_bytes - from)) return refuse_buffer();
       side_.arrivals.add(ready, notice_.partitions);
       if (ledger_.missing() == 0) return finish();
     }
+    return Advance::moved;
+  }
+
+  [[nodiscard]] bool worth_sharing(Range range) const {
+    return can_share_ && !choice_.staged() && bytes_in(range) >= least_shared;
+  }
+
+  [[nodiscard]] std::size_t first_uncopied(std::size_t partition) const {
+    const std::size_t start = partition * notice_.partition_bytes;
+    return copied_early_ - start < notice_.partition_bytes ? copied_early_ : start;
+  }
+
+  /// Copies the first missing partition while MPI_Pready is still staging it.
+  Advance follow_frontier() {
+    const std::size_t frontier = block_->frontier.load(std::memory_order_acquire);
+    const std::size_t from = first_uncopied(ledger_.prefix());
+    const std::size_t end = (ledger_.prefix() + 1) * notice_.partition_bytes;
+    if (frontier <= from || frontier >= end) return Advance::idle;
+    if (!fetch(from, frontier - from)) return refuse_buffer();
+    copied_early_ = frontier;
     return Advance::moved;
   }
 
@@ -87,6 +108,7 @@ class ShmReceive final : public Route {
     if (side_.peer == mca::self() || notice_.data.ref != shm::HeapRef::none) {
       data_ = net::ExposedPool::map(notice_.data);
     }
+    if (notice_.spare != shm::HeapRef::none) spare_ = sender_.map(notice_.spare);
     if (side_.peer == mca::self() || !buffer.layout.contiguous()) return;
     own_ref_ = shm::heap().ref_of(buffer.at(0), buffer.bytes());
     // A helper that needs the kernel would only hold up a receiver that does not.
@@ -97,6 +119,10 @@ class ShmReceive final : public Route {
     const std::byte* slot = reinterpret_cast<std::byte*>(block_) + notice_.slot_offset(round_);
     flags_ = reinterpret_cast<const Flag*>(slot);
     if (notice_.stage_offset != 0) data_ = slot + notice_.stage_offset;
+    if (spare_ != nullptr) data_ = choice_.staged() ? spare_ : nullptr;
+    follows_frontier_ =
+        data_ != nullptr && notice_.stage_offset == 0 && notice_.partition_bytes > stage_step;
+    copied_early_ = 0;
     const bool tiny = notice_.stage_offset != 0 && notice_.slot_bytes == line_pair;
     last_line_ = tiny ? data_ + notice_.bytes() - 1 : slot;
     ledger_.begin(static_cast<Flag>(round_));
@@ -111,13 +137,15 @@ class ShmReceive final : public Route {
   bool more_may_follow(Range ready) {
     if (ready.count == ledger_.missing()) return false;
     const std::size_t seen_before = std::exchange(seen_end_, ready.end());
-    return seen_before == 0 || (ready.end() > seen_before && bytes_in(ready) < worth_a_copy);
+    const std::size_t enough = data_ != nullptr ? stage_step : worth_a_call;
+    return seen_before == 0 || (ready.end() > seen_before && bytes_in(ready) < enough);
   }
 
   Advance pause(Range ready) {
     const std::uint64_t rest = (ledger_.missing() - ready.count) * pause_for_each_flag;
-    const std::uint64_t shortest =
-        notice_.stage_offset != 0 ? shortest_pause_staged : shortest_pause_direct;
+    const std::uint64_t shortest = notice_.stage_offset != 0 || choice_.staged()
+                                       ? shortest_pause_staged
+                                       : shortest_pause_direct;
     resume_at_ = mca::now() + std::clamp(rest, shortest, longest_pause);
     return Advance::moved;
   }
@@ -129,6 +157,14 @@ class ShmReceive final : public Route {
   }
 
   bool fetch(std::size_t offset, std::size_t bytes) {
+    if (spare_ == nullptr) return copy_in(offset, bytes);
+    const std::uint64_t start = mca::now();
+    const bool copied = copy_in(offset, bytes);
+    choice_.record(bytes, mca::now() - start);
+    return copied;
+  }
+
+  bool copy_in(std::size_t offset, std::size_t bytes) {
     const Buffer& buffer = side_.buffer;
     if (data_ != nullptr) {
       buffer.write(offset, data_ + offset, bytes);
@@ -174,6 +210,11 @@ class ShmReceive final : public Route {
   }
 
   Advance finish() {
+    if (follows_frontier_) block_->frontier.store(0, std::memory_order_relaxed);
+    if (spare_ != nullptr) {
+      choice_.end_round();
+      block_->reply.wants_spare.store(choice_.staged(), std::memory_order_relaxed);
+    }
     block_->reply.consumed.store(static_cast<Flag>(round_), std::memory_order_release);
     return Advance::done;
   }
@@ -187,11 +228,15 @@ class ShmReceive final : public Route {
   shm::Neighbour& sender_;
   Block* block_ = nullptr;
   const Flag* flags_ = nullptr;
-  const std::byte* data_ = nullptr;  // Null if only the kernel can read it.
+  const std::byte* data_ = nullptr;       // Null if only the kernel can read it.
   const std::byte* last_line_ = nullptr;  // Of tiny data, which is fetched along with its flags.
   std::uint64_t round_ = 0;
   std::uint64_t resume_at_ = 0;
   std::size_t seen_end_ = 0;
+  const std::byte* spare_ = nullptr;
+  StageChoice choice_;
+  bool follows_frontier_ = false;
+  std::size_t copied_early_ = 0;  // How far, within a partition that is not ready yet.
   Range shared_;
   bool can_share_ = false;
   shm::HeapRef own_ref_ = shm::HeapRef::none;

@@ -1,4 +1,5 @@
-godwit_unit_test(part_tests ledger_test.cpp "${PROJECT_SOURCE_DIR}/part_persist/ledger.cpp")
+godwit_unit_test(part_tests logic_test.cpp
+  "${PROJECT_SOURCE_DIR}/part_persist/ledger.cpp" "${PROJECT_SOURCE_DIR}/part_persist/stage_choice.cpp")
 godwit_mpi_suite(part cases.c)
 
 set(by_shm godwit_part_shm godwit_part_message=0)

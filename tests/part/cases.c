@@ -155,6 +155,33 @@ CASE(a_slow_receiver_sees_every_round, .ranks = 2) {
   free(data);
 }
 
+// The rounds cover both ways of copying, since the stage is tried in the ninth and the tenth. The
+// receiver scribbles on what has arrived, so a second copy of it would show.
+CASE(long_partitions_arrive_once_in_every_round, .ranks = 2) {
+  enum { EACH = 12001 };
+  int* data = allocate((size_t)PARTS * EACH, sizeof(int));
+  MPI_Request request = pair_request(data, PARTS, EACH, comm);
+  for (int round = 0; round < 14; round++) {
+    MPI_Start(&request);
+    for (int step = 0; step < PARTS; step++) {
+      const int part = round % 3 == 2 ? PARTS - 1 - step : step;
+      int* own = data + part * EACH;
+      if (rank == 0) {
+        fill(own, EACH, round + part);
+        MPI_Pready(part, request);
+        continue;
+      }
+      for (int arrived = 0; !arrived;) MPI_Parrived(request, part, &arrived);
+      CHECK_FILLED(own, EACH, round + part);
+      fill_with(own, EACH, -1);
+    }
+    MPI_Wait(&request, MPI_STATUS_IGNORE);
+    if (rank == 1) CHECK_ALL(data, (long)PARTS * EACH, -1);
+  }
+  MPI_Request_free(&request);
+  free(data);
+}
+
 // Enough notices for a directory of several levels and chunks.
 CASE(many_requests_await_their_receivers, .ranks = 2) {
   enum { REQUESTS = 700 };

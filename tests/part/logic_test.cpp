@@ -7,6 +7,8 @@
 #include <random>
 #include <utility>
 
+#include "part_persist/stage_choice.hpp"
+
 namespace godwit::part {
 namespace {
 
@@ -105,6 +107,26 @@ TEST(Partitions, TheLargestSenderFillsAPartitionOnlyWithItsLastPiece) {
   EXPECT_TRUE(arrivals.has(2));
   arrivals.add({sent / 3, 1}, sent);
   EXPECT_TRUE(arrivals.has(0) && arrivals.has(1));
+}
+
+/// Returns how many of the rounds were staged. The kernel takes 100 ns for each.
+int run_rounds(StageChoice& choice, int rounds, std::uint64_t staged_nanoseconds) {
+  int staged = 0;
+  for (int round = 0; round < rounds; ++round) {
+    staged += choice.staged() ? 1 : 0;
+    choice.record(1000, choice.staged() ? staged_nanoseconds : 100);
+    choice.end_round();
+  }
+  return staged;
+}
+
+TEST(StageChoice, FollowsTheCheaperWayAndSeldomTriesTheOther) {
+  StageChoice choice;
+  EXPECT_GT(run_rounds(choice, 1000, 30), 990);
+  EXPECT_EQ(run_rounds(choice, 1, 5000), 1);
+  EXPECT_EQ(run_rounds(choice, 10, 30), 10) << "one slow round ended it";
+  EXPECT_LT(run_rounds(choice, 2000, 60), 10) << "two copies of 60 ns beat one of 100";
+  EXPECT_GT(run_rounds(choice, 1000, 30), 450);
 }
 
 }  // namespace
