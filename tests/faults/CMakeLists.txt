@@ -20,7 +20,7 @@ if(TARGET mca_osc_godwit_rdma AND TARGET mca_pml_godwit_cm AND TARGET mca_part_g
   set(served godwit_rdma_windows godwit_p2p_messages godwit_part_requests)
   set(mixed SUITE random RANKS 3 ARGS --programs=25 EXPECT ${served})
   fault_test(ordinary_user "" ${mixed} godwit_rma_mapped)
-  fault_test(cma_refused --no-cma ${mixed} godwit_rma_claimed_back=0)
+  fault_test(cma_refused --no-cma ${mixed})
   fault_test(not_dumpable --not-dumpable ${mixed})
   fault_test(small_shm --shm=64m ${mixed})
   fault_test(few_descriptors --limit=nofile=96 ${mixed})

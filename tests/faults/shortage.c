@@ -28,13 +28,14 @@ CASE(large_windows) {
   }
 }
 
+// Open MPI reports every failure of MPI_Win_allocate as MPI_ERR_WIN.
 CASE(allocation_beyond_any_memory) {
   const MPI_Aint bytes = (MPI_Aint)1 << 44;
   void* base;
   MPI_Win win;
   MPI_Comm_set_errhandler(comm, MPI_ERRORS_RETURN);
   MPI_Comm_set_errhandler(MPI_COMM_SELF, MPI_ERRORS_RETURN);
-  CHECK_CLASS(MPI_Win_allocate(bytes, 1, MPI_INFO_NULL, comm, &base, &win), MPI_ERR_NO_MEM);
+  CHECK_CLASS(MPI_Win_allocate(bytes, 1, MPI_INFO_NULL, comm, &base, &win), MPI_ERR_WIN);
   CHECK_CLASS(MPI_Win_allocate_shared(bytes, 1, MPI_INFO_NULL, comm, &base, &win), MPI_ERR_NO_MEM);
   CHECK_CLASS(MPI_Alloc_mem(bytes, MPI_INFO_NULL, &base), MPI_ERR_NO_MEM);
   Window w = window_open(comm, ALLOCATE, SMALL, MPI_INFO_NULL);
