@@ -21,8 +21,8 @@ function(ompi_unpack_source work result)
   set(${result} "${source}" PARENT_SCOPE)
 endfunction()
 
-# Network, file-system and scheduler libraries are left out: they change no structure that Godwit
-# uses, and their headers are often absent from the machine that builds.
+# Network, file-system and scheduler libraries are left out: their headers are often absent from the
+# machine that builds. ompi_match_installation restores what they change.
 function(ompi_configure_options given result)
   list(FILTER given INCLUDE REGEX
     "^--(enable|disable)-|^--with(out)?-(max-|ft|threads|argobots|qthreads|timer|platform|mpi-param-check)")
@@ -43,15 +43,29 @@ function(ompi_configure_options given result)
     --disable-dependency-tracking ${extra} PARENT_SCOPE)
 endfunction()
 
-# CUDA adds two fields to every BTL, and configure detects it only where the toolkit is installed.
-function(ompi_match_cuda config_header)
-  execute_process(COMMAND "${OMPI_INFO}" --parsable --param mpi all --level 9
-    OUTPUT_VARIABLE parameters ERROR_QUIET)
-  if(parameters MATCHES "built_with_cuda_support:value:true")
-    file(READ "${config_header}" config)
-    string(REGEX REPLACE "(#define OPAL_CUDA_(GDR_)?SUPPORT) 0" "\\1 1" config "${config}")
-    file(WRITE "${config_header}" "${config}")
+# Two layouts follow the libraries that configure finds, so they are taken from the installation.
+function(ompi_match_installation config_header)
+  file(READ "${config_header}" config)
+  execute_process(COMMAND "${OMPI_INFO}" --parsable --all OUTPUT_VARIABLE facts ERROR_QUIET)
+
+  # CUDA adds two fields to every BTL.
+  set(cuda 0)
+  if(facts MATCHES "built_with_cuda_support:value:true")
+    set(cuda 1)
   endif()
+  string(REGEX REPLACE "(#define OPAL_CUDA_(GDR_)?SUPPORT) [01]" "\\1 ${cuda}" config "${config}")
+
+  # A process has one endpoint slot for each of these that was built. Godwit uses only the BML's,
+  # which is the first.
+  set(slots 0)
+  foreach(owner "bml:r2" "mtl:(ofi|psm2)" "(coll|mtl|osc):portals4" "osc:ucx" "pml:ucx")
+    if(facts MATCHES "mca:${owner}:version:")
+      math(EXPR slots "${slots} + 1")
+    endif()
+  endforeach()
+  string(REGEX REPLACE "#define OMPI_PROC_ENDPOINT_TAG_(MTL|PORTALS4|UCX|PML) [0-9]+" "" config "${config}")
+  string(REGEX REPLACE "(#define OMPI_PROC_ENDPOINT_TAG_MAX) [0-9]+" "\\1 ${slots}" config "${config}")
+  file(WRITE "${config_header}" "${config}")
 endfunction()
 
 # Lays the headers out in `folder` as --with-devel-headers would.
@@ -68,7 +82,7 @@ function(ompi_generate_headers folder given_options)
     message(FATAL_ERROR "Open MPI's configure failed: see ${work}/configure.log. "
       "-DGODWIT_OMPI_OPTIONS=\"...\" gives it further options.")
   endif()
-  ompi_match_cuda("${work}/build/opal/include/opal_config.h")
+  ompi_match_installation("${work}/build/opal/include/opal_config.h")
   foreach(tree "${source}" "${work}/build")
     # The installation's own mpi.h stays in force.
     file(COPY "${tree}/opal" "${tree}/ompi" "${tree}/opal/include/" "${tree}/ompi/include/"

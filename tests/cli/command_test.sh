@@ -51,6 +51,28 @@ test_odd_folder_names() {
   run a:b/bin/godwit exec true && ends_with 1 && says "without ':'"
 }
 
+test_info() {
+  succeeds godwit info
+  says 'loads: shareable MPI_Alloc_mem' && says 'cross-process copies' && says godwit_patience
+  succeeds env OMPI_MCA_godwit_patience=50 godwit info --json
+  holds '[.components[] | select(.status != "loads" and .status != "not built")] == []'
+  holds '.selected == {pml: "godwit_cm", part: "godwit_persist"}'
+  holds '.parameters[] | select(.name == "godwit_patience") | .value == "50" and .source == "environment"'
+  holds 'all(.parameters[]; .help != "")'
+}
+
+test_info_gives_remedies() {
+  printf 'pml = ob1\ngodwit_reprot = 1\n' >.openmpi/mca-params.conf
+  mkdir other
+  printf '#!/bin/sh\necho "mpirun (Open MPI) 4.1.4"\n' >other/mpirun
+  chmod +x other/mpirun
+  PATH=$HOME/other:$PATH succeeds prlimit --nofile=500 godwit info --json
+  holds '.limits.descriptors == 500 and .selected.pml == "ob1"'
+  holds '.components[] | select(.name == "godwit_cm") | .status == "excluded"'
+  holds '[.problems[].problem] | any(test("godwit_reprot")) and any(test("another MPI.*4.1.4"))'
+  holds '[.problems[].remedy] | any(test("ulimit -n")) and all(. != "")'
+}
+
 test_info_on_a_damaged_installation() {
   copy_installation copy
   echo damaged >copy/lib/godwit/mca_mpool_godwit.so

@@ -11,6 +11,35 @@ install_and_move() {
   output=$(find moved -type f -exec readelf -d {} + 2>/dev/null || :) && says '$ORIGIN' && omits "$BUILD"
 }
 
+test_linked_with_pkg_config() {
+  install_and_move
+  # shellcheck disable=SC2046 # Several options.
+  mpicc -Wl,--as-needed,--gc-sections "$SOURCE/tests/cli/served.c" -o served \
+    $(PKG_CONFIG_PATH=$HOME/moved/lib/pkgconfig pkg-config --libs godwit)
+  succeeds mpirun -n 2 ./served && both_ran_on Godwit
+  succeeds mpirun -n 2 --mca godwit_enable 0 ./served && both_ran_on 'stock components'
+}
+
+test_linked_with_find_package() {
+  install_and_move
+  succeeds cmake -S "$SOURCE/tests/install/consumer" -B consumer -DCMAKE_PREFIX_PATH="$HOME/moved"
+  succeeds cmake --build consumer
+  succeeds mpirun -n 2 consumer/served && both_ran_on Godwit
+}
+
+test_remote_ranks_find_the_plugins() {
+  need ip
+  unshare --net --uts true || skip 'this user cannot make namespaces'
+  install_and_move
+  unset OMPI_MCA_btl_tcp_if_include
+  # The way to the other node must pass none of the environment on, as ssh does not.
+  mkdir clean
+  printf '#!/bin/sh\nexec env -i HOME="%s" PATH="%s" nsenter "$@"\n' "$HOME" "$PATH" >clean/nsenter
+  chmod +x clean/nsenter
+  PATH=$HOME/clean:$PATH NODES_SLOTS=1 succeeds moved/bin/godwit exec "$SOURCE/tests/lab/nodes" -n 2 "$SERVED"
+  says_times 2 'ran on Godwit' && omits 'bad prefix'
+}
+
 test_only_the_users_of_ucx_and_verbs_load_them() {
   install_and_move
   local file
