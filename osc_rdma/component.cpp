@@ -36,22 +36,12 @@ int open_component() {
   });
 }
 
-int initialise(bool /*progress_threads*/, bool /*mpi_threads*/) { return OMPI_SUCCESS; }
-
 int query(ompi_win_t* /*win*/, void** /*base*/, size_t size, int /*unit*/,
           ompi_communicator_t* communicator, opal_info_t* info, int flavor) {
   return component.agree(*communicator, size, info, flavor) ? priority : -1;
 }
 
-int select(ompi_win_t* win, void** base, size_t size, int unit, ompi_communicator_t* communicator,
-           opal_info_t* info, int flavor, int* model) {
-  return component.create(*win, base, size, unit, *communicator, info, flavor, model);
-}
-
-int finalize() {
-  component.stop();
-  return OMPI_SUCCESS;
-}
+using Common = rma::OscEntryPoints<component>;
 
 }  // namespace
 }  // namespace godwit
@@ -60,8 +50,8 @@ ompi_osc_base_component_t mca_osc_godwit_rdma_component = {
     .osc_version = {OMPI_OSC_BASE_VERSION_3_0_0, .mca_component_name = "godwit_rdma",
                     .mca_open_component = godwit::open_component,
                     .mca_register_component_params = godwit::register_parameters},
-    .osc_init = godwit::initialise,
+    .osc_init = godwit::Common::initialise,
     .osc_query = godwit::query,
-    .osc_select = godwit::select,
-    .osc_finalize = godwit::finalize,
+    .osc_select = godwit::Common::select,
+    .osc_finalize = godwit::Common::finalize,
 };

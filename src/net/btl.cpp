@@ -96,7 +96,7 @@ struct BtlEndpoint final : Endpoint {
 void sent(mca_btl_base_module_t* btl, mca_btl_base_endpoint_t*, mca_btl_base_descriptor_t* fragment,
           int code) {
   auto* counted_for = static_cast<BtlEndpoint*>(fragment->des_cbdata);
-  if (code != OPAL_SUCCESS && (counted_for == nullptr || !counted_for->abandoned)) {
+  if (reports_failure(*btl, code) && (counted_for == nullptr || !counted_for->abandoned)) {
     mca::fatal(text("btl ", name_of(*btl), " lost a message: ", opal_strerror(code)));
   }
   if (counted_for != nullptr) counted_for->fragments_queued.fetch_sub(1, std::memory_order_release);
@@ -304,12 +304,8 @@ class BtlTransport final : public Transport {
     if (transport == nullptr) return;
     // Only a fragment that was prepared from a datatype has a second segment.
     const mca_btl_base_segment_t& segment = fragment->des_segments[0];
-    try {
-      transport->delivery_->deliver(
-          {static_cast<const std::byte*>(segment.seg_addr.pval), segment.seg_len});
-    } catch (const std::exception& error) {
-      mca::fatal(text("cannot take a message from the network: ", error.what()));
-    }
+    transport->delivery_->deliver(
+        {static_cast<const std::byte*>(segment.seg_addr.pval), segment.seg_len});
   }
 
   std::size_t slot_;

@@ -285,7 +285,7 @@ void BtlRdma::step_over(mca_btl_base_module_t*, mca_btl_base_endpoint_t*, void*,
                         void* self, void* opaque_job, int code) {
   auto& rdma = *static_cast<BtlRdma*>(self);
   auto& job = *static_cast<Job*>(opaque_job);
-  if (code != OPAL_SUCCESS) return rdma.end(job, Status::network_failed);
+  if (reports_failure(rdma.btl_, code)) return rdma.end(job, Status::network_failed);
   if (job.step_result != nullptr) copy_bytes(job.local, job.step_result, job.step_bytes);
   job.left -= job.step_bytes;
   const bool was_proof = job.step_bytes == 0;

@@ -21,6 +21,12 @@ namespace godwit::net {
          code == OPAL_ERR_RESOURCE_BUSY;
 }
 
+/// Whether a callback's code means a failure. uct passes on a status that it never initialised,
+/// and UCX ends the process on a real failure.
+[[nodiscard]] inline bool reports_failure(const mca_btl_base_module_t& btl, int code) {
+  return code != OPAL_SUCCESS && name_of(btl) != "uct";
+}
+
 /// A transfer is one step, or several in turn where the module's limits or alignments demand it.
 class BtlRdma {
  public:

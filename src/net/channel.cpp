@@ -31,6 +31,11 @@ bool offer(Transport& transport, Endpoint& to, std::span<const Bytes> parts) {
   return outcome != Outcome::retry;
 }
 
+/// The network's callers are C, and a lost message or completion cannot be made good.
+[[noreturn]] void stop_at_network(const std::exception& error) {
+  mca::fatal(text("cannot handle what the network delivered: ", error.what()));
+}
+
 void append(std::vector<std::byte>& buffer, Bytes bytes) {
   buffer.insert(buffer.end(), bytes.begin(), bytes.end());
 }
@@ -158,7 +163,7 @@ bool Channel::start(const Transfer& transfer) {
   return outcome != Outcome::retry;
 }
 
-void Channel::Relay::complete(Status outcome) {
+void Channel::Relay::complete(Status outcome) try {
   Channel& home = *channel;
   status = outcome;
   const bool handled = home.try_at_once([&] {
@@ -166,6 +171,8 @@ void Channel::Relay::complete(Status outcome) {
     home.finish(owners, outcome);
   });
   if (!handled) home.postpone(*this);
+} catch (const std::exception& error) {
+  stop_at_network(error);
 }
 
 void Channel::postpone(Relay& relay) {
@@ -210,12 +217,14 @@ bool Channel::try_at_once(Work&& work) {
   return true;
 }
 
-void Channel::deliver(Bytes message) {
+void Channel::deliver(Bytes message) try {
   const bool handled = try_at_once([&] {
     receive_postponed();
     accept(message);
   });
   if (!handled) postpone(message);
+} catch (const std::exception& error) {
+  stop_at_network(error);
 }
 
 void Channel::postpone(Bytes message) {

@@ -122,7 +122,6 @@ class ChaoticChannel : public testing::TestWithParam<bool> {
     for (const ProcessId name : {a, b, c}) {
       auto chaos = std::make_unique<test::Chaos>(std::make_unique<Direct>(ends_, name, GetParam()),
                                                  static_cast<unsigned>(name));
-      networks_.push_back(chaos.get());
       processes_.try_emplace(name, std::move(chaos));
     }
   }
@@ -135,13 +134,11 @@ class ChaoticChannel : public testing::TestWithParam<bool> {
         const std::scoped_lock held{process.lock};
         busy |= process.channel.progress() > 0 || !process.channel.idle();
       }
-      busy |= !std::ranges::all_of(networks_, &test::Chaos::holds_nothing);
     }
   }
 
  private:
   Direct::Ends ends_;
-  std::vector<test::Chaos*> networks_;
   std::map<ProcessId, Process> processes_;
 };
 

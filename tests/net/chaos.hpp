@@ -40,9 +40,11 @@ class Chaos final : public net::Transport {
 
   int poll() override {
     // Holding something counts as an event, so that the rank does not yield on it.
-    return release_some() + inner_->poll() + (holds_nothing() ? 0 : 1);
+    return release_some() + inner_->poll() + (idle() ? 0 : 1);
   }
-  [[nodiscard]] bool holds_nothing() const { return messages_.empty() && transfers_.empty(); }
+  [[nodiscard]] bool idle() const override {
+    return messages_.empty() && transfers_.empty() && inner_->idle();
+  }
 
   [[nodiscard]] std::unique_ptr<Registration> expose(void* memory, std::size_t bytes) override {
     return inner_->expose(memory, bytes);

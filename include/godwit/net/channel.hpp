@@ -64,7 +64,9 @@ class Channel : Delivery {
   /// advance inside their own callbacks, so it must not do so in `receive` or a completion.
   void drive();
   /// Whether nothing is waiting to be sent or completed.
-  [[nodiscard]] bool idle() const { return congested_.empty() && unfinished_ == 0; }
+  [[nodiscard]] bool idle() const {
+    return congested_.empty() && unfinished_ == 0 && transport_->idle();
+  }
 
  private:
   static constexpr std::size_t header_bytes = 16;

@@ -89,6 +89,8 @@ class Transport {
   [[nodiscard]] virtual Outcome post(const Transfer& transfer) = 0;
   /// Advances this network alone, and returns the number of events.
   virtual int poll() = 0;
+  /// Whether all that `send` has taken will arrive with no further call of `poll`.
+  [[nodiscard]] virtual bool idle() const { return true; }
   /// Whether Open MPI's own loop advances this network.
   [[nodiscard]] virtual bool polled_by_open_mpi() const { return false; }
   /// From any thread: if Open MPI's loop advances this network, it is to call `catch_up` until

@@ -51,4 +51,18 @@ class OscComponent {
   Engine* engine_ = nullptr;
 };
 
+/// The entry points that are alike in every component.
+template <OscComponent& component>
+struct OscEntryPoints {
+  static int initialise(bool /*progress_threads*/, bool /*mpi_threads*/) { return OMPI_SUCCESS; }
+  static int select(ompi_win_t* win, void** base, size_t size, int unit,
+                    ompi_communicator_t* communicator, opal_info_t* info, int flavor, int* model) {
+    return component.create(*win, base, size, unit, *communicator, info, flavor, model);
+  }
+  static int finalize() {
+    component.stop();
+    return OMPI_SUCCESS;
+  }
+};
+
 }  // namespace godwit::rma
