@@ -70,6 +70,10 @@ endfunction()
 # name of its suite. It sets no time limit, since the harness has one for each case.
 function(godwit_mpi_test name)
   cmake_parse_arguments(PARSE_ARGV 1 run "" "SUITE" "")
+  if((ARGN MATCHES "openib" AND NOT TARGET mca_btl_openib) OR
+     (ARGN MATCHES "godwit_ucx" AND NOT TARGET mca_osc_godwit_ucx))
+    return() # That optional component is not built.
+  endif()
   godwit_mpi_command(command ${ARGN})
   add_test(NAME ${name} COMMAND ${command})
   set_tests_properties(${name} PROPERTIES LABELS "mpi;${run_SUITE}" PROCESSORS 2)

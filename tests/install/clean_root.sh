@@ -26,7 +26,7 @@ demo() {
   grep -qE "$1" <<<"$output" || fail "$2 does not print $1: $output"
   echo "passed: $2"
 }
-job='timeout 300 mpirun --oversubscribe -n 2'
+job='timeout 300 mpirun --oversubscribe --mca mpi_yield_when_idle 1 -n 2'
 on_godwit='^    rma_'
 
 step_clone() {
@@ -34,9 +34,15 @@ step_clone() {
   as_user "git -c safe.directory='*' clone --quiet file://$shared/godwit.git godwit"
   # shellcheck disable=SC2046 # One package a line.
   add_packages $(cat $home/godwit/cmake/debian-packages.txt)
-  as_user "cd godwit && cmake -B build --install-prefix $home/opt && cmake --build build -j$(nproc) &&
-    cmake --install build && mpicc -O2 docs/examples/demo.c -o ../demo" >/dev/null
+  as_user "cd godwit && cmake -B build --install-prefix $home/opt -DBUILD_TESTING=OFF &&
+    cmake --build build -j$(nproc) && cmake --install build &&
+    mpicc -O2 docs/examples/demo.c -o ../demo" >/dev/null
   demo "$on_godwit" "opt/bin/godwit exec $job ./demo"
+}
+
+step_tests_on() {
+  as_user "cd godwit && cmake -B build -DBUILD_TESTING=ON && cmake --build build -j$(nproc) &&
+    cmake --install build" >/dev/null
 }
 
 step_linked() {

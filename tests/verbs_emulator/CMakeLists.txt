@@ -1,3 +1,7 @@
+if(NOT TARGET mca_btl_openib)
+  return()
+endif()
+
 add_library(verbs_emulator MODULE
   connection_manager.cpp device.cpp events.cpp fabric.cpp process.cpp queue_pair.cpp queues.cpp
   requester.cpp settings.cpp transfer.cpp)

@@ -24,6 +24,7 @@ on_host() {
   for step in clone linked package; do in_root builder $step; done
   for step in tarball module deb; do in_root cluster $step; done
   if [ -d "$cache/peers/openmpi-5.0.7" ]; then in_root builder conda; fi
+  in_root builder tests_on
   as_root rm -rf --one-file-system "$work/cluster" "$work/builder"
   say "all passed; the packages are:"
   ls "$work"/shared/*.{deb,tar.gz}
