@@ -100,7 +100,7 @@ void Engine::Transfers::post(net::Transfer transfer) {
   engine_.channel_->post(transfer);
 }
 
-void Engine::Transfers::wait() {
+void Engine::Transfers::wait_for_pending() {
   engine_.await([this] { return pending_ == 0; });
 }
 

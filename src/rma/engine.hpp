@@ -58,9 +58,12 @@ class Engine final : private net::Receiver {
    public:
     explicit Transfers(Engine& engine) : engine_{engine} {}
     void post(net::Transfer transfer);
-    void wait();
+    void wait() {
+ if (pending_ > 0) wait_for_pending();
+}
 
-   private:
+ private:
+ void wait_for_pending();
     void complete(Status status) override;
     Engine& engine_;
     const Endpoint* peer_ = nullptr;

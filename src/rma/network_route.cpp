@@ -152,7 +152,8 @@ void NetworkRoute::dispatch(bool wants_answer) {
   Flight& flight = flights_.emplace_back(std::exchange(open_, {}));
   flight.size = sizeof(Envelope) + commands.size() + batch_.result_bytes();
   flight.result_bytes = batch_.result_bytes();
-  flight.completes = encoded_;
+  flight.blocks = batch_.block_count();
+flight.completes = encoded_;
   bytes_in_flight_ += flight.size;
   if (offloaded_) {
     flight.commands.assign(commands.begin(), commands.end());
@@ -222,24 +223,23 @@ void NetworkRoute::receive(const Envelope& envelope, net::Bytes results) {
 int NetworkRoute::advance() {
   if (!offloaded_ || flights_.empty()) return 0;
   if (sent_ > 0 && !revoked_ && patience_is_over()) revoke();
-  int performed = 0;
-  for (; sent_ == 0 && !flights_.empty(); ++performed) {
-    send_held();
-    if (sent_ > 0) break;
+  send_held();
+  if (sent_ > 0) return 0;
+  // One at a time, since the target does the rest faster if it has come back by then.
     const Flight& flight = flights_.front();
     std::vector<std::byte> results(flight.result_bytes);
     const Status status = take_over(engine_, endpoint_.process(),
                                     BatchReader{flight.commands, results.data()}, flight.targets);
     retire(results.data(), status);
-  }
-  return performed;
+  return 1;
 }
 
 bool NetworkRoute::patience_is_over() {
   if (engine_.patient() || !flights_.front().can_take_over) return false;
   const std::uint64_t now = mca::now();
   if (waiting_since_ == 0) waiting_since_ = now;
-  return now - waiting_since_ >= 1000 * mca::settings().patience.value();
+  // Each block would need a transfer of its own, so a scattered batch is worth a longer wait.
+  return now - waiting_since_ >= 1000 * (mca::settings().patience.value() + 2 * flights_.front().blocks);
 }
 
 void NetworkRoute::revoke() {

@@ -130,7 +130,6 @@ void RingRoute::push(bool awaited) { dispatch(awaited); }
 
 int RingRoute::harvest() {
   int count = 0;
-  // The first peek also passes the mark that ends a lap, which the writer may be waiting behind.
   for (std::span<std::byte> record; !(record = harvested_.peek()).empty(); ++count) {
     RingBatch& batch = RingBatch::in(record);
     if (batch.done.load(std::memory_order_acquire) == 0) break;

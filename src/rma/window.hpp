@@ -186,7 +186,8 @@ class Window {
   // window_passive.cpp
   void acquire(Target& target, Hold hold);
   void acquire_every_lock();
-  void release(Target& target);
+  void release(Target& target, Engine::Transfers& releases);
+void release(std::span<Target* const> targets);
   Status release_all();
 
   TargetTable targets_;

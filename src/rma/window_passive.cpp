@@ -77,7 +77,7 @@ void Window::acquire(Target& target, Hold hold) {
   target.open.store(true, std::memory_order_release);
 }
 
-void Window::release(Target& target) {
+void Window::release(Target& target, Engine::Transfers& releases) {
   target.open.store(false, std::memory_order_relaxed);
   const Hold hold = std::exchange(target.hold, Hold::none);
   const std::uint64_t operand = WindowLock<LockAccess>::release(hold == Hold::exclusive);
@@ -88,18 +88,22 @@ void Window::release(Target& target) {
   order_stores_before_loads();
   if (hold == Hold::unchecked) return;
   LockAccess words{*this, target};
-  if (engine_.channel()->abilities().rdma) {
-    words.fetch_add(LockWord::state, operand);
-    return;
-  }
+  const net::Transfer transfer{net::Transfer::Kind::fetch_add, words.remote(LockWord::state), nullptr, 8, nullptr, operand};
+  if (engine_.offloaded()) return releases.post(transfer);
   // As a message it needs no answer, but it must be on its way before the program leaves MPI.
-  engine_.network_route(target.process)
-      .post({net::Transfer::Kind::fetch_add, words.remote(LockWord::state), nullptr, 8, nullptr,
-             operand});
+  engine_.network_route(target.process).post(transfer);
   std::ignore = route(target);
   note_issued(target, false);
   net::Channel& channel = *engine_.channel();
   engine_.wait(true, [&] { return !channel.backlogged(target.remote_lock->memory().owner()); });
+}
+
+void Window::release(std::span<Target* const> targets) {
+  Engine::Transfers releases{engine_};
+  for (Target* target : targets) {
+    if (target->hold > Hold::acquiring) release(*target, releases);
+  }
+  releases.wait();
 }
 
 Status Window::lock(int rank, Hold hold) {
@@ -120,8 +124,8 @@ Status Window::unlock(int rank) {
   Target* other = targets_.find(rank);
   if (epoch_ != Epoch::lock || other == nullptr || !other->open) return Status::bad_epoch;
   const Status status = other->dirty ? finish_operations(*other, Until::complete) : Status::ok;
-  release(*other);
-  if (--locks_held_ == 0) set_epoch(Epoch::none, false);
+  release({&other, 1});
+ if (--locks_held_ == 0) set_epoch(Epoch::none, false);
   return status;
 }
 
@@ -156,9 +160,7 @@ void Window::acquire_every_lock() {
     });
     if (refused == epoch_targets_.end()) return;
     busy = *refused;
-    for (Target* other : epoch_targets_) {
-      if (other->hold != Hold::none) release(*other);
-    }
+    release(epoch_targets_);
   }
 }
 
@@ -167,7 +169,7 @@ Status Window::unlock_all() {
   if (epoch_ != Epoch::lock_all) return Status::bad_epoch;
   const Status status = finish_operations(Until::complete);
   if (epoch_targets_.empty()) order_stores_before_loads();
-  for (Target* other : epoch_targets_) release(*other);
+  release(epoch_targets_);
   epoch_targets_.clear();
   set_epoch(Epoch::none, false);
   return status;
@@ -177,7 +179,8 @@ Status Window::unlock_all() {
 Status Window::release_all() {
   const Status status = finish_operations(Until::complete);
   for (std::size_t index = 0; index < targets_.all().size(); ++index) {
-    if (Target& other = *targets_.all()[index]; other.hold > Hold::acquiring) release(other);
+    Target* other = targets_.all()[index].get();
+release({&other, 1});
   }
   std::ignore = finish_operations(Until::complete);
   return status;
