@@ -22,7 +22,7 @@ struct alignas(line_pair) Tally {
   /// Synchronisation calls that did not need to wait.
   std::atomic<std::uint64_t> calls;
 
-  static std::uint64_t step(std::atomic<std::uint64_t>& count) {
+  [[gnu::always_inline]] static std::uint64_t step(std::atomic<std::uint64_t>& count) {
     const std::uint64_t next = count.load(std::memory_order_relaxed) + 1;
     count.store(next, std::memory_order_relaxed);
     return next;

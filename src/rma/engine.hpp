@@ -59,11 +59,11 @@ class Engine final : private net::Receiver {
     explicit Transfers(Engine& engine) : engine_{engine} {}
     void post(net::Transfer transfer);
     void wait() {
- if (pending_ > 0) wait_for_pending();
-}
+      if (pending_ > 0) wait_for_pending();
+    }
 
- private:
- void wait_for_pending();
+   private:
+    void wait_for_pending();
     void complete(Status status) override;
     Engine& engine_;
     const Endpoint* peer_ = nullptr;

@@ -153,7 +153,7 @@ void NetworkRoute::dispatch(bool wants_answer) {
   flight.size = sizeof(Envelope) + commands.size() + batch_.result_bytes();
   flight.result_bytes = batch_.result_bytes();
   flight.blocks = batch_.block_count();
-flight.completes = encoded_;
+  flight.completes = encoded_;
   bytes_in_flight_ += flight.size;
   if (offloaded_) {
     flight.commands.assign(commands.begin(), commands.end());
@@ -226,11 +226,11 @@ int NetworkRoute::advance() {
   send_held();
   if (sent_ > 0) return 0;
   // One at a time, since the target does the rest faster if it has come back by then.
-    const Flight& flight = flights_.front();
-    std::vector<std::byte> results(flight.result_bytes);
-    const Status status = take_over(engine_, endpoint_.process(),
-                                    BatchReader{flight.commands, results.data()}, flight.targets);
-    retire(results.data(), status);
+  const Flight& flight = flights_.front();
+  std::vector<std::byte> results(flight.result_bytes);
+  const Status status = take_over(engine_, endpoint_.process(),
+                                  BatchReader{flight.commands, results.data()}, flight.targets);
+  retire(results.data(), status);
   return 1;
 }
 
@@ -239,7 +239,8 @@ bool NetworkRoute::patience_is_over() {
   const std::uint64_t now = mca::now();
   if (waiting_since_ == 0) waiting_since_ = now;
   // Each block would need a transfer of its own, so a scattered batch is worth a longer wait.
-  return now - waiting_since_ >= 1000 * (mca::settings().patience.value() + 2 * flights_.front().blocks);
+  return now - waiting_since_ >=
+         1000 * (mca::settings().patience.value() + 2 * flights_.front().blocks);
 }
 
 void NetworkRoute::revoke() {

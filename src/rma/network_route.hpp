@@ -47,7 +47,7 @@ class NetworkRoute final : public Route {
     std::vector<Target*> targets;     // Of each command, where the origin may have to perform it.
     std::size_t size = 0;
     std::size_t result_bytes = 0;
-std::size_t blocks = 0;
+    std::size_t blocks = 0;
     std::uint64_t completes = 0;  // The ticket that it finishes.
     std::uint64_t number = 0;
     bool can_take_over = true;

@@ -83,7 +83,9 @@ Operation Operation::of(const Piece& piece) {
 
 void accumulate_in_steps(const Piece& piece, std::ptrdiff_t shift, RangeLocks& locks) {
   // Origins that accumulate the same large block follow each other through it.
-  const std::size_t step = piece.effect.whole_elements(RangeLocks::granule);
+  const std::size_t step = piece.bytes <= RangeLocks::granule
+                               ? piece.bytes
+                               : piece.effect.whole_elements(RangeLocks::granule);
   for (std::size_t done = 0; done < piece.bytes; done += step) {
     const Piece part = part_of(piece, done, std::min(step, piece.bytes - done));
     const RangeLocks::Mask mask = RangeLocks::mask(part.target, part.target + part.bytes);

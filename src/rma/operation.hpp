@@ -15,9 +15,11 @@ struct Effect {
   Action action;
   Reduction reduction{Op::replace, Element::opaque};
 
-  [[nodiscard]] bool atomic() const { return action >= Action::accumulate; }
-  [[nodiscard]] bool has_result() const { return action == Action::get || action == Action::fetch; }
-  [[nodiscard]] bool only_reads() const {
+  [[nodiscard, gnu::always_inline]] bool atomic() const { return action >= Action::accumulate; }
+  [[nodiscard, gnu::always_inline]] bool has_result() const {
+    return action == Action::get || action == Action::fetch;
+  }
+  [[nodiscard, gnu::always_inline]] bool only_reads() const {
     return action == Action::get || reduction.op == Op::no_op;
   }
   /// How many bytes of source and of result go with `bytes` of the target.
@@ -81,21 +83,36 @@ void accumulate_in_steps(const Piece& piece, std::ptrdiff_t shift, RangeLocks& l
   piece.effect.reduction.kernel()(place, piece.source, piece.bytes);
 }
 
-/// The target's memory lies `shift` further on in this process. `locks` are the target's.
+/// The target's memory lies `shift` further on in this process, and `locks` are the target's.
+/// Returns false, having changed nothing there, if it would need several locks or have to wait.
+[[nodiscard, gnu::always_inline]] inline bool try_perform(const Piece& piece, std::ptrdiff_t shift,
+                                                          RangeLocks* locks) {
+  std::byte* place = pointer_to(piece.target + shift);
+  if (!piece.effect.atomic()) {
+    const bool put = piece.effect.action == Action::put;
+    copy_bytes(put ? place : piece.result, put ? piece.source : place, piece.bytes);
+    return true;
+  }
+  if (piece.target % RangeLocks::granule + piece.bytes > RangeLocks::granule) [[unlikely]] {
+    return false;
+  }
+  RangeLocks::Word& stripe = locks->stripes[RangeLocks::stripe_of(piece.target)];
+  if (piece.effect.has_result() && piece.effect.only_reads()) {
+    const auto before = locks->versions(stripe);
+    copy_bytes(piece.result, place, piece.bytes);
+    return locks->undisturbed(stripe, before);
+  }
+  if (!locks->try_lock(stripe)) [[unlikely]] {
+    return false;
+  }
+  combine(piece, place);
+  RangeLocks::unlock(stripe);
+  return true;
+}
+
 [[gnu::always_inline]] inline void perform(const Piece& piece, std::ptrdiff_t shift,
                                            RangeLocks* locks) {
-  std::byte* place = pointer_to(piece.target + shift);
-  if (piece.effect.action == Action::put) return copy_bytes(place, piece.source, piece.bytes);
-  if (piece.effect.action == Action::get) return copy_bytes(piece.result, place, piece.bytes);
-  if (piece.target % RangeLocks::granule + piece.bytes > RangeLocks::granule) [[unlikely]] {
-    return accumulate_in_steps(Piece{piece}, shift, *locks);
-  }
-  const std::size_t stripe = RangeLocks::stripe_of(piece.target);
-  if (piece.effect.has_result() && piece.effect.only_reads() &&
-      locks->try_read(stripe, [&] { copy_bytes(piece.result, place, piece.bytes); })) {
-    return;
-  }
-  locks->update(stripe, [&] { combine(piece, place); });
+  if (!try_perform(piece, shift, locks)) accumulate_in_steps(piece, shift, *locks);
 }
 
 void perform(const Operation& operation, std::ptrdiff_t shift, RangeLocks& locks);

@@ -1,4 +1,5 @@
-// Open MPI's calls for operations. Each first tries the short way, for dense datatypes.
+// Open MPI's calls for operations. Each tries two short ways for dense datatypes, then the general
+// one.
 #include "godwit/core/datatype.hpp"
 #include "godwit/core/pool.hpp"
 #include "godwit/core/request.hpp"
@@ -31,19 +32,20 @@ struct Call {
   Action action;
   Typed source;
   Typed result;
+  Typed target;
   int rank;
   std::ptrdiff_t displacement;
-  Typed target;
-  Op op;
   ompi_win_t* win;
   ompi_request_t** request;
+  Op op = Op::replace;
+  bool op_is_allowed = true;
 };
 
-[[nodiscard]] bool is_plain(const ompi_datatype_t& type) {
+[[nodiscard, gnu::always_inline]] inline bool is_plain(const ompi_datatype_t& type) {
   return is_dense(type) && type.super.true_lb == 0;
 }
 
-Status describe(const Call& call, Operation& operation) {
+Status make_operation(const Call& call, Operation& operation) {
   operation.target = call.target.as_buffer();
   if (operation.effect.source_bytes(1) != 0) operation.source = call.source.as_buffer();
   if (operation.effect.has_result()) operation.result = call.result.as_buffer();
@@ -68,7 +70,7 @@ Status describe(const Call& call, Operation& operation) {
 [[gnu::noinline]] int issue_any(const Call& call) {
   return mca::guarded([&call] {
     Operation operation{{call.action, {call.op, Element::opaque}}};
-    if (const Status status = describe(call, operation); status != Status::ok)
+    if (const Status status = make_operation(call, operation); status != Status::ok)
       return to_mpi(status);
     Window& window = module_of(call.win).window;
     if (call.request == nullptr)
@@ -88,152 +90,140 @@ Status describe(const Call& call, Operation& operation) {
   });
 }
 
-[[gnu::always_inline]] inline bool try_short_way(const Call& call) {
+/// The operation as a piece, if all its buffers have one dense datatype and count.
+[[gnu::always_inline]] inline bool make_piece(const Call& call, Piece& piece) {
   const Typed& target = call.target;
   Effect effect{call.action, {call.op, Element::opaque}};
-  auto like_target = [&target](const Typed& other) {
-    return other.type == target.type && other.count == target.count;
-  };
-  if (!is_plain(*target.type) || (effect.has_result() && !like_target(call.result)) ||
-      (!effect.only_reads() && call.op != Op::compare_swap && !like_target(call.source))) {
+  const bool result_differs = call.result.type != target.type || call.result.count != target.count;
+  const bool source_differs = call.source.type != target.type || call.source.count != target.count;
+  if (!is_plain(*target.type) || (effect.has_result() && result_differs) ||
+      (!effect.only_reads() && call.op != Op::compare_swap && source_differs)) [[unlikely]] {
     return false;
   }
   if (effect.atomic()) {
-    effect.reduction.element = element_of(*target.type);
-    if (effect.reduction.kernel() == nullptr) return false;
+    if (!has_element_id(*target.type)) [[unlikely]] {
+      return false;
+    }
+    effect.reduction.element = element_by_id[target.type->id];
+    if (effect.reduction.kernel() == nullptr) [[unlikely]] {
+      return false;
+    }
   }
-  const Piece piece{effect, target.type->super.size * static_cast<unsigned>(target.count), 0,
-                    static_cast<const std::byte*>(call.source.buffer),
-                    static_cast<std::byte*>(const_cast<void*>(call.result.buffer))};
-  return module_of(call.win).window.try_access(call.rank, call.displacement, piece,
-                                               call.request != nullptr);
+  piece = {effect, target.type->super.size * static_cast<unsigned>(target.count), 0,
+           static_cast<const std::byte*>(call.source.buffer),
+           static_cast<std::byte*>(const_cast<void*>(call.result.buffer))};
+  return true;
 }
 
-[[gnu::always_inline]] inline int issue(const Call& call) {
-  if (!try_short_way(call)) [[unlikely]] {
-    return issue_any(Call{call});  // A copy, so that the short way need not store the arguments.
-  }
+[[gnu::always_inline]] inline int done_at_once(const Call& call) {
   if (call.request != nullptr) *call.request = &ompi_request_empty;
   return MPI_SUCCESS;
 }
 
-[[gnu::always_inline]] inline int issue(Call call, const ompi_op_t* op) {
+// `describe` turns the arguments of one of Open MPI's calls into a Call. The two ways are separate
+// functions with those same arguments, so that the first stays a leaf which jumps to the second.
+template <auto describe, class... Arguments>
+[[gnu::noinline]] int second_way(Arguments... arguments) {
+  const Call call = describe(arguments...);
+  if (!call.op_is_allowed) return MPI_ERR_OP;
+  Piece piece;
+  const bool done =
+      make_piece(call, piece) && module_of(call.win).window.try_access(
+                                     call.rank, call.displacement, piece, call.request != nullptr);
+  return done ? done_at_once(call) : issue_any(describe(arguments...));
+}
+
+template <auto describe, class... Arguments>
+[[gnu::hot]] int first_way(Arguments... arguments) {
+  const Call call = describe(arguments...);
+  Piece piece;
+  if (call.op_is_allowed && make_piece(call, piece) &&
+      module_of(call.win).window.try_recent(call.rank, call.displacement, piece)) [[likely]] {
+    return done_at_once(call);
+  }
+  return second_way<describe>(arguments...);
+}
+
+[[gnu::always_inline]] inline Call with_op(Call call, const ompi_op_t* op) {
   const std::optional<Op> known = op_of(*op);
-  if (!known || (*known == Op::no_op && call.action != Action::fetch)) return MPI_ERR_OP;
-  call.op = *known;
-  return issue(call);
+  call.op = known.value_or(Op::no_op);
+  call.op_is_allowed = known && (call.op != Op::no_op || call.action == Action::fetch);
+  return call;
 }
 
-// Each template serves the call with a request, which is its last argument, and the one without.
-ompi_request_t** request_among() { return nullptr; }
-ompi_request_t** request_among(ompi_request_t** request) { return request; }
+// Each serves the call with a request, which is its last argument, and the one without.
+// clang-format off
+constexpr auto put = [](const void* source, int count, ompi_datatype_t* type, int rank,
+                        std::ptrdiff_t displacement, int target_count, ompi_datatype_t* target_type,
+                        ompi_win_t* win, ompi_request_t** request = nullptr) {
+  return Call{Action::put, {source, count, type}, {}, {nullptr, target_count, target_type},
+              rank, displacement, win, request};
+};
 
-template <class... Handle>
-int put(const void* source, int count, ompi_datatype_t* type, int rank, std::ptrdiff_t displacement,
-        int target_count, ompi_datatype_t* target_type, ompi_win_t* win, Handle... request) {
-  return issue({Action::put,
-                {source, count, type},
-                {},
-                rank,
-                displacement,
-                {nullptr, target_count, target_type},
-                Op::replace,
-                win,
-                request_among(request...)});
-}
+constexpr auto get = [](void* result, int count, ompi_datatype_t* type, int rank,
+                        std::ptrdiff_t displacement, int target_count, ompi_datatype_t* target_type,
+                        ompi_win_t* win, ompi_request_t** request = nullptr) {
+  return Call{Action::get, {}, {result, count, type}, {nullptr, target_count, target_type},
+              rank, displacement, win, request};
+};
 
-template <class... Handle>
-int get(void* result, int count, ompi_datatype_t* type, int rank, std::ptrdiff_t displacement,
-        int target_count, ompi_datatype_t* target_type, ompi_win_t* win, Handle... request) {
-  return issue({Action::get,
-                {},
-                {result, count, type},
-                rank,
-                displacement,
-                {nullptr, target_count, target_type},
-                Op::replace,
-                win,
-                request_among(request...)});
-}
+constexpr auto accumulate = [](const void* source, int count, ompi_datatype_t* type, int rank,
+                               std::ptrdiff_t displacement, int target_count,
+                               ompi_datatype_t* target_type, ompi_op_t* op, ompi_win_t* win,
+                               ompi_request_t** request = nullptr) {
+  return with_op({Action::accumulate, {source, count, type}, {},
+                  {nullptr, target_count, target_type}, rank, displacement, win, request}, op);
+};
 
-template <class... Handle>
-int accumulate(const void* source, int count, ompi_datatype_t* type, int rank,
-               std::ptrdiff_t displacement, int target_count, ompi_datatype_t* target_type,
-               ompi_op_t* op, ompi_win_t* win, Handle... request) {
-  return issue({Action::accumulate,
-                {source, count, type},
-                {},
-                rank,
-                displacement,
-                {nullptr, target_count, target_type},
-                {},
-                win,
-                request_among(request...)},
-               op);
-}
+constexpr auto get_accumulate = [](const void* source, int count, ompi_datatype_t* type,
+                                   void* result, int result_count, ompi_datatype_t* result_type,
+                                   int rank, std::ptrdiff_t displacement, int target_count,
+                                   ompi_datatype_t* target_type, ompi_op_t* op, ompi_win_t* win,
+                                   ompi_request_t** request = nullptr) {
+  return with_op({Action::fetch, {source, count, type}, {result, result_count, result_type},
+                  {nullptr, target_count, target_type}, rank, displacement, win, request}, op);
+};
 
-template <class... Handle>
-int get_accumulate(const void* source, int count, ompi_datatype_t* type, void* result,
-                   int result_count, ompi_datatype_t* result_type, int rank,
-                   std::ptrdiff_t displacement, int target_count, ompi_datatype_t* target_type,
-                   ompi_op_t* op, ompi_win_t* win, Handle... request) {
-  return issue({Action::fetch,
-                {source, count, type},
-                {result, result_count, result_type},
-                rank,
-                displacement,
-                {nullptr, target_count, target_type},
-                {},
-                win,
-                request_among(request...)},
-               op);
-}
+constexpr auto fetch_and_op = [](const void* source, void* result, ompi_datatype_t* type, int rank,
+                                 std::ptrdiff_t displacement, ompi_op_t* op, ompi_win_t* win) {
+  return with_op({Action::fetch, {source, 1, type}, {result, 1, type}, {nullptr, 1, type},
+                  rank, displacement, win, nullptr}, op);
+};
 
-int fetch_and_op(const void* source, void* result, ompi_datatype_t* type, int rank,
-                 std::ptrdiff_t displacement, ompi_op_t* op, ompi_win_t* win) {
-  return issue({Action::fetch,
-                {source, 1, type},
-                {result, 1, type},
-                rank,
-                displacement,
-                {nullptr, 1, type},
-                {},
-                win,
-                nullptr},
-               op);
-}
+constexpr auto swap_pair = [](const void* pair, void* result, ompi_datatype_t* type, int rank,
+                              std::ptrdiff_t displacement, ompi_win_t* win) {
+  return Call{Action::fetch, {pair, 2, type}, {result, 1, type}, {nullptr, 1, type},
+              rank, displacement, win, nullptr, Op::compare_swap};
+};
+// clang-format on
 
-int compare_and_swap(const void* desired, const void* expected, void* result, ompi_datatype_t* type,
-                     int rank, std::ptrdiff_t displacement, ompi_win_t* win) {
+[[gnu::hot]] int compare_and_swap(const void* desired, const void* expected, void* result,
+                                  ompi_datatype_t* type, int rank, std::ptrdiff_t displacement,
+                                  ompi_win_t* win) {
   const std::size_t size = type->super.size;
   if (!is_plain(*type) || Reduction{Op::compare_swap, element_of(*type)}.element_size() != size)
+      [[unlikely]] {
     return MPI_ERR_TYPE;
-  std::array<std::byte, 2 * largest_element> source;
-  copy_bytes(source.data(), desired, size);
-  copy_bytes(&source[size], expected, size);
-  return issue({Action::fetch,
-                {source.data(), 2, type},
-                {result, 1, type},
-                rank,
-                displacement,
-                {nullptr, 1, type},
-                Op::compare_swap,
-                win,
-                nullptr});
+  }
+  std::array<std::byte, 2 * largest_element> pair;
+  copy_bytes(pair.data(), desired, size);
+  copy_bytes(&pair[size], expected, size);
+  return first_way<swap_pair>(static_cast<const void*>(pair.data()), result, type, rank,
+                              displacement, win);
 }
 
 }  // namespace
 
 void set_operation_calls(ompi_osc_base_module_t& calls) {
-  calls.osc_put = put;
-  calls.osc_rput = put;
-  calls.osc_get = get;
-  calls.osc_rget = get;
-  calls.osc_accumulate = accumulate;
-  calls.osc_raccumulate = accumulate;
-  calls.osc_get_accumulate = get_accumulate;
-  calls.osc_rget_accumulate = get_accumulate;
-  calls.osc_fetch_and_op = fetch_and_op;
+  calls.osc_put = first_way<put>;
+  calls.osc_rput = first_way<put>;
+  calls.osc_get = first_way<get>;
+  calls.osc_rget = first_way<get>;
+  calls.osc_accumulate = first_way<accumulate>;
+  calls.osc_raccumulate = first_way<accumulate>;
+  calls.osc_get_accumulate = first_way<get_accumulate>;
+  calls.osc_rget_accumulate = first_way<get_accumulate>;
+  calls.osc_fetch_and_op = first_way<fetch_and_op>;
   calls.osc_compare_and_swap = compare_and_swap;
 }
 

@@ -9,9 +9,10 @@ namespace {
 
 using Until = Window::Until;
 
+constexpr std::uint64_t calls_per_progress = 64;
+
 /// A program may spin on calls that never wait, so every so often one lets all else advance.
 [[gnu::always_inline]] inline void share_the_core() {
-  constexpr std::uint64_t calls_per_progress = 64;
   if (counters::Tally::step(counters::tally().calls) % calls_per_progress == 0) [[unlikely]] {
     mca::progress();
   }
@@ -112,9 +113,22 @@ template <Until until>
 }
 
 template <Until until>
-int flush(int rank, ompi_win_t* win) {
+[[gnu::noinline]] int flush_any(int rank, ompi_win_t* win) {
   return end_flush<until>(module_of(win).window.is_flushed(rank) ? MPI_SUCCESS
                                                                  : wait_for_one(rank, win, until));
+}
+
+template <Until until>
+[[gnu::hot]] int flush(int rank, ompi_win_t* win) {
+  // The call that is due to run Open MPI's loop takes the longer way.
+  std::atomic<std::uint64_t>& calls = counters::only_tally.calls;
+  if (module_of(win).window.recent(rank) == nullptr ||
+      (calls.load(std::memory_order_relaxed) + 1) % calls_per_progress == 0) [[unlikely]] {
+    return flush_any<until>(rank, win);
+  }
+  counters::Tally::step(calls);
+  if constexpr (until == Until::complete) order_stores_before_loads();
+  return MPI_SUCCESS;
 }
 
 template <Until until>

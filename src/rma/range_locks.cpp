@@ -8,9 +8,8 @@ void RangeLocks::lock(Mask mask) {
   for (mca::Backoff backoff;;) {
     // In ascending order, so that two lockers cannot wait for each other.
     for (Mask rest = mask; rest != 0; rest &= rest - 1) {
-      const int stripe = std::countr_zero(rest);
-      while ((stripes[stripe].version.load(std::memory_order_relaxed) & 1) != 0 ||
-             !try_take(stripe)) {
+      Word& stripe = stripes[std::countr_zero(rest)];
+      while ((stripe.version.load(std::memory_order_relaxed) & 1) != 0 || !try_take(stripe)) {
         backoff.pause();
       }
     }

@@ -40,47 +40,49 @@ struct RangeLocks {
   /// Holders wait for nothing but the adapter, so this spins without calling Open MPI.
   void lock(Mask mask);
   void unlock(Mask mask) {
-    for (; mask != 0; mask &= mask - 1) {
-      std::atomic<std::uint64_t>& version = stripes[std::countr_zero(mask)].version;
-      version.store(version.load(std::memory_order_relaxed) + 1, std::memory_order_release);
-    }
+    for (; mask != 0; mask &= mask - 1) unlock(stripes[std::countr_zero(mask)]);
   }
 
-  /// Runs `update` under one stripe's lock.
-  template <class Update>
-  [[gnu::always_inline]] void update(std::size_t stripe, Update update) {
-    if (!try_lock(stripe)) [[unlikely]] {
-      lock(1U << stripe);
+  [[nodiscard, gnu::always_inline]] bool try_lock(Word& stripe) const {
+    if (!try_take(stripe)) return false;
+    if (!adapter_holds()) [[likely]] {
+      return true;
     }
-    update();
-    unlock(1U << stripe);
+    unlock(stripe);
+    return false;
+  }
+  [[gnu::always_inline]] static void unlock(Word& stripe) {
+    stripe.version.store(stripe.version.load(std::memory_order_relaxed) + 1,
+                         std::memory_order_release);
   }
 
-  /// Runs `read`, and returns whether no accumulate ran in that stripe meanwhile.
-  template <class Read>
-  [[nodiscard, gnu::always_inline]] bool try_read(std::size_t stripe, Read read) const {
-    const std::uint64_t own = stripes[stripe].version.load(std::memory_order_acquire);
-    const std::uint64_t distant = adapter.version.load(std::memory_order_acquire);
-    if (((own | distant) & 1) != 0) return false;
-    read();
+  /// A reader without the lock notes these first, and afterwards asks whether it was undisturbed.
+  struct Versions {
+    std::uint64_t stripe;
+    std::uint64_t adapter;
+  };
+  [[nodiscard, gnu::always_inline]] Versions versions(const Word& stripe) const {
+    return {stripe.version.load(std::memory_order_acquire),
+            adapter.version.load(std::memory_order_acquire)};
+  }
+  [[nodiscard, gnu::always_inline]] bool undisturbed(const Word& stripe, Versions before) const {
     order_loads_before_loads();
-    return stripes[stripe].version.load(std::memory_order_relaxed) == own &&
-           adapter.version.load(std::memory_order_relaxed) == distant;
+    const Versions after = versions(stripe);
+    return ((before.stripe | before.adapter) & 1) == 0 && after.stripe == before.stripe &&
+           after.adapter == before.adapter;
   }
 
  private:
-  [[nodiscard]] bool try_take(std::size_t stripe) {
+  [[nodiscard, gnu::always_inline]] static bool try_take(Word& stripe) {
     // Sequentially consistent, so that the adapter's word is read only afterwards.
-    if ((stripes[stripe].version.fetch_or(1) & 1) != 0) return false;
-    order_stores_before_stores();  // For try_read: the odd version shows before any new data.
+    if ((stripe.version.fetch_or(1) & 1) != 0) [[unlikely]] {
+      return false;
+    }
+    order_stores_before_stores();  // For readers: the odd version shows before any new data.
     return true;
   }
-  [[nodiscard]] bool adapter_holds() const { return (adapter.version.load() & 1) != 0; }
-  [[nodiscard]] bool try_lock(std::size_t stripe) {
-    if (!try_take(stripe)) return false;
-    if (!adapter_holds()) return true;
-    unlock(1U << stripe);
-    return false;
+  [[nodiscard, gnu::always_inline]] bool adapter_holds() const {
+    return (adapter.version.load() & 1) != 0;
   }
 };
 

@@ -46,30 +46,40 @@ class Window {
   /// Ends all epochs. If `collective`, it returns once every rank has done so.
   Status close(bool collective);
 
-  /// Does a contiguous operation, whose `target` is not yet set, if nothing has to be looked up or
-  /// waited for. If `at_once`, it must be complete on return. False means: use `access`.
-  [[nodiscard, gnu::always_inline]] bool try_access(int rank, std::ptrdiff_t displacement,
-                                                    Piece piece, bool at_once) {
-    Target* target = find_open(rank);
-    std::ptrdiff_t offset = 0;
-    if (target == nullptr || __builtin_mul_overflow(displacement, target->unit, &offset))
-      return false;
-    piece.target = target->base + offset;
-    if (!target->span.holds(piece.target, piece.bytes) || piece.bytes - 1 >= largest_quick ||
-        target->detaches->load(std::memory_order_relaxed) != target->span_detaches) {
+  /// The shortest way for a contiguous operation, whose `target` is not yet set: on mapped memory,
+  /// in a program without threads. False means: use `try_access`.
+  [[nodiscard, gnu::always_inline]] bool try_recent(int rank, std::ptrdiff_t displacement,
+                                                    Piece piece) {
+    const Target* target = recent(rank);
+    if (target == nullptr || !place(*target, displacement, piece) || !target->span.mapped)
+        [[unlikely]] {
       return false;
     }
-    if (!may_perform(*target, target->span, piece.effect)) {
-      return !(at_once && piece.effect.has_result()) && try_route(*target, Piece{piece});
+    if (!try_perform(piece, target->span.shift, target->ranges)) [[unlikely]] {
+      return false;
     }
-    counters::Tally::step(counters::tally().mapped);
-    perform(piece, target->span.shift, target->ranges);
+    counters::Tally::step(counters::only_tally.mapped);
     return true;
   }
+  /// The same with threads, and by a route. It needs nothing looked up or waited for. If `at_once`,
+  /// the operation must be locally complete on return. False means: use `access`.
+  [[nodiscard]] bool try_access(int rank, std::ptrdiff_t displacement, Piece& piece, bool at_once);
   /// The target buffer's address is set here. On success `request`, if any, will be finished.
   [[nodiscard]] Status access(int rank, std::ptrdiff_t displacement, Operation& operation,
                               Request* request);
 
+  /// The target, if a program without threads has lately found it mapped, if it is in an epoch, and
+  /// if nothing is under way to it.
+  [[nodiscard, gnu::always_inline]] const Target* recent(int rank) const {
+    const Target* target = recent_[static_cast<unsigned>(rank) % recent_.size()];
+    if (target == nullptr || target->rank != rank || target->dirty.load(std::memory_order_relaxed))
+        [[unlikely]] {
+      return nullptr;
+    }
+    return all_open_.load(std::memory_order_relaxed) || target->open.load(std::memory_order_relaxed)
+               ? target
+               : nullptr;
+  }
   /// Whether there is nothing to wait for in a flush of `rank`, or of all.
   [[nodiscard]] bool is_flushed(int rank) const {
     const Target* target = find_open(rank);
@@ -123,7 +133,7 @@ class Window {
 
  private:
   /// Larger ones may be worth the help of the target's core.
-  static constexpr std::size_t largest_quick = 256 * KiB - 1;
+  static constexpr std::size_t largest_quick = MiB - 1;
 
   enum class Epoch : std::uint8_t { none, fence, start, lock, lock_all };
   struct OwnRegion {
@@ -140,11 +150,15 @@ class Window {
         (all_open_.load(std::memory_order_relaxed) || target->open.load(std::memory_order_acquire));
     return usable ? target : nullptr;
   }
-  /// An accumulate must not overtake one that has gone by the route.
-  [[nodiscard]] static bool may_perform(const Target& target, const Span& span,
-                                        const Effect& effect) {
-    return span.mapped && (!effect.atomic() || (target.ranges != nullptr &&
-                                                !target.dirty.load(std::memory_order_acquire)));
+  /// Sets the piece's address. False unless the target's span is fresh and holds it.
+  [[nodiscard, gnu::always_inline]] static bool place(const Target& target,
+                                                      std::ptrdiff_t displacement, Piece& piece) {
+    std::ptrdiff_t offset = 0;
+    const bool overflow = __builtin_mul_overflow(displacement, target.unit, &offset);
+    piece.target = target.base + offset;
+    return !overflow && piece.bytes - 1 < largest_quick &&
+           target.span.holds(piece.target, piece.bytes) &&
+           target.detaches->load(std::memory_order_relaxed) == target.span_detaches;
   }
 
   // window.cpp
@@ -187,9 +201,10 @@ class Window {
   void acquire(Target& target, Hold hold);
   void acquire_every_lock();
   void release(Target& target, Engine::Transfers& releases);
-void release(std::span<Target* const> targets);
+  void release(std::span<Target* const> targets);
   Status release_all();
 
+  std::array<const Target*, 128> recent_{};
   TargetTable targets_;
   /// Every target may be addressed, with no lock to take or post to wait for.
   std::atomic<bool> all_open_{false};

@@ -27,9 +27,25 @@ void Window::note_issued(Target& target, bool buffers_in_use) {
   any_dirty_.store(true, std::memory_order_relaxed);
 }
 
+bool Window::try_access(int rank, std::ptrdiff_t displacement, Piece& piece, bool at_once) {
+  Target* target = find_open(rank);
+  if (target == nullptr || !place(*target, displacement, piece)) return false;
+  if (!target->span.mapped)
+    return !(at_once && piece.effect.has_result()) && try_route(*target, piece);
+  // An accumulate must not overtake one that has gone by the route.
+  if (piece.effect.atomic() &&
+      (target->ranges == nullptr || target->dirty.load(std::memory_order_acquire)))
+    return false;
+  if (target->ranges != nullptr && !mca::multithreaded())
+    recent_[static_cast<unsigned>(rank) % recent_.size()] = target;
+  counters::Tally::step(counters::tally().mapped);
+  perform(piece, target->span.shift, target->ranges);
+  return true;
+}
+
 bool Window::try_route(Target& target, const Piece& piece) {
   const std::scoped_lock lock{engine_.mutex};
-  if (target.route == nullptr || target.span.mapped || !target.route->try_add(piece)) return false;
+  if (target.route == nullptr || !target.route->try_add(piece)) return false;
   note_issued(target, piece.effect.has_result());
   return true;
 }

@@ -88,7 +88,8 @@ void Window::release(Target& target, Engine::Transfers& releases) {
   order_stores_before_loads();
   if (hold == Hold::unchecked) return;
   LockAccess words{*this, target};
-  const net::Transfer transfer{net::Transfer::Kind::fetch_add, words.remote(LockWord::state), nullptr, 8, nullptr, operand};
+  const net::Transfer transfer{
+      net::Transfer::Kind::fetch_add, words.remote(LockWord::state), nullptr, 8, nullptr, operand};
   if (engine_.offloaded()) return releases.post(transfer);
   // As a message it needs no answer, but it must be on its way before the program leaves MPI.
   engine_.network_route(target.process).post(transfer);
@@ -125,7 +126,7 @@ Status Window::unlock(int rank) {
   if (epoch_ != Epoch::lock || other == nullptr || !other->open) return Status::bad_epoch;
   const Status status = other->dirty ? finish_operations(*other, Until::complete) : Status::ok;
   release({&other, 1});
- if (--locks_held_ == 0) set_epoch(Epoch::none, false);
+  if (--locks_held_ == 0) set_epoch(Epoch::none, false);
   return status;
 }
 
@@ -180,7 +181,7 @@ Status Window::release_all() {
   const Status status = finish_operations(Until::complete);
   for (std::size_t index = 0; index < targets_.all().size(); ++index) {
     Target* other = targets_.all()[index].get();
-release({&other, 1});
+    release({&other, 1});
   }
   std::ignore = finish_operations(Until::complete);
   return status;

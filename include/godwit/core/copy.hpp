@@ -10,7 +10,7 @@ namespace godwit {
 
 /// memcpy, without a call for the smallest sizes. One word is copied by one store.
 [[gnu::always_inline]] inline void copy_bytes(void* to, const void* from, std::size_t bytes) {
-  if (bytes == 8) {
+  if (bytes == 8) [[likely]] {
     std::memcpy(to, from, 8);
   } else if (bytes == 4) {
     std::memcpy(to, from, 4);

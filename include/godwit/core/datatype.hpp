@@ -23,10 +23,14 @@ extern const std::array<Element, OMPI_DATATYPE_MAX_PREDEFINED> element_by_id;
 /// arithmetic for it.
 [[nodiscard]] Element element_of_any(const ompi_datatype_t& type);
 
-[[nodiscard]] inline Element element_of(const ompi_datatype_t& type) {
+/// Whether `element_by_id` knows the type.
+[[nodiscard, gnu::always_inline]] inline bool has_element_id(const ompi_datatype_t& type) {
   // Sixteen bytes of Fortran and of C share an id, but on x86 not a format.
-  const bool plain = ompi_datatype_is_predefined(&type) != 0 && type.super.size < 16;
-  return plain ? element_by_id[type.id] : element_of_any(type);
+  return (type.super.flags & OMPI_DATATYPE_FLAG_PREDEFINED) != 0 && type.super.size < 16;
+}
+
+[[nodiscard]] inline Element element_of(const ompi_datatype_t& type) {
+  return has_element_id(type) ? element_by_id[type.id] : element_of_any(type);
 }
 
 /// Empty for a user's own operation.
