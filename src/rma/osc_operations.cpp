@@ -24,7 +24,9 @@ struct Typed {
   int count = 0;
   const ompi_datatype_t* type = nullptr;
 
-  [[nodiscard]] Buffer as_buffer() const { return {address_of(buffer), layout_of(*type, count)}; }
+  [[nodiscard]] Buffer as_buffer(bool used) const {
+    return {address_of(buffer), layout_of(used ? *type : ompi_mpi_byte.dt, used ? count : 0)};
+  }
 };
 
 /// The arguments of any operation. A buffer that the operation does not use is not looked at.
@@ -45,10 +47,8 @@ struct Call {
   return is_dense(type) && type.super.true_lb == 0;
 }
 
-Status make_operation(const Call& call, Operation& operation) {
-  operation.target = call.target.as_buffer();
-  if (operation.effect.source_bytes(1) != 0) operation.source = call.source.as_buffer();
-  if (operation.effect.has_result()) operation.result = call.result.as_buffer();
+/// Sets the operation's size and element.
+Status check(const Call& call, Operation& operation) {
   // As with a send and a receive, the receiving buffer may be the longer.
   const bool sends = operation.effect.source_bytes(1) == 1;
   operation.bytes = (sends ? operation.source : operation.target).layout.bytes;
@@ -68,26 +68,26 @@ Status make_operation(const Call& call, Operation& operation) {
 }
 
 [[gnu::noinline]] int issue_any(const Call& call) {
-  return mca::guarded([&call] {
-    Operation operation{{call.action, {call.op, Element::opaque}}};
-    if (const Status status = make_operation(call, operation); status != Status::ok)
-      return to_mpi(status);
-    Window& window = module_of(call.win).window;
-    if (call.request == nullptr)
-      return to_mpi(window.access(call.rank, call.displacement, operation, nullptr));
+  const Effect effect{call.action, {call.op, Element::opaque}};
+  Operation operation{effect, 0, call.target.as_buffer(true),
+                      call.source.as_buffer(effect.source_bytes(1) != 0),
+                      call.result.as_buffer(effect.has_result())};
+  if (const Status status = check(call, operation); status != Status::ok) return to_mpi(status);
+  Window& window = module_of(call.win).window;
+  if (call.request == nullptr)
+    return to_mpi(window.access(call.rank, call.displacement, operation, nullptr));
 
-    WindowRequest& request = WindowRequest::pool().take();
-    request.open(false);
-    request.req_mpi_object.win = call.win;
-    request.begin();
-    *call.request = &request;
-    const Status status = window.access(call.rank, call.displacement, operation, &request);
-    if (status != Status::ok) {
-      request.finish();
-      request.req_free(call.request);
-    }
-    return to_mpi(status);
-  });
+  WindowRequest& request = WindowRequest::pool().take();
+  request.open(false);
+  request.req_mpi_object.win = call.win;
+  request.begin();
+  *call.request = &request;
+  const Status status = window.access(call.rank, call.displacement, operation, &request);
+  if (status != Status::ok) {
+    request.finish();
+    request.req_free(call.request);
+  }
+  return to_mpi(status);
 }
 
 /// The operation as a piece, if all its buffers have one dense datatype and count.
@@ -127,10 +127,12 @@ template <auto describe, class... Arguments>
   const Call call = describe(arguments...);
   if (!call.op_is_allowed) return MPI_ERR_OP;
   Piece piece;
-  const bool done =
-      make_piece(call, piece) && module_of(call.win).window.try_access(
-                                     call.rank, call.displacement, piece, call.request != nullptr);
-  return done ? done_at_once(call) : issue_any(describe(arguments...));
+  return mca::guarded([&] {
+    const bool done = make_piece(call, piece) &&
+                      module_of(call.win).window.try_access(call.rank, call.displacement, piece,
+                                                            call.request != nullptr);
+    return done ? done_at_once(call) : issue_any(describe(arguments...));
+  });
 }
 
 template <auto describe, class... Arguments>

@@ -9,7 +9,7 @@ namespace {
 
 using Until = Window::Until;
 
-constexpr std::uint64_t calls_per_progress = 64;
+constexpr std::uint64_t calls_per_progress = 128;
 
 /// A program may spin on calls that never wait, so every so often one lets all else advance.
 [[gnu::always_inline]] inline void share_the_core() {
@@ -28,7 +28,7 @@ template <class Body>
 bool unchecked(int assertions) { return (assertions & MPI_MODE_NOCHECK) != 0; }
 
 int fence(int assertions, ompi_win_t* win) {
-  order_stores_before_loads();
+  include_streaming_stores();
   return synchronise([&] {
     return module_of(win).window.fence(
         {(assertions & MPI_MODE_NOPRECEDE) != 0, (assertions & MPI_MODE_NOSUCCEED) != 0});
@@ -45,12 +45,12 @@ int start(ompi_group_t* group, int assertions, ompi_win_t* win) {
 }
 
 int complete(ompi_win_t* win) {
-  order_stores_before_loads();  // The signal's release does not cover non-temporal stores.
+  include_streaming_stores();
   return synchronise([&] { return module_of(win).window.complete(); });
 }
 
 int post(ompi_group_t* group, int assertions, ompi_win_t* win) {
-  order_stores_before_loads();
+  include_streaming_stores();
   return synchronise([&] {
     Module& module = module_of(win);
     const std::vector<int>* ranks = module.posted.of(*group, *win->w_group);
@@ -90,10 +90,15 @@ int unlock_all(ompi_win_t* win) {
   return mca::guarded([&] { return to_mpi(module_of(win).window.unlock_all()); });
 }
 
-int sync(ompi_win_t* /*win*/) {
+int sync(ompi_win_t* win) {
+  // A program that calls this is often polling its window for what a neighbour has just sent.
+  const int code = mca::guarded([win] {
+    module_of(win).window.serve_neighbours();
+    return MPI_SUCCESS;
+  });
   share_the_core();
   order_stores_before_loads();
-  return MPI_SUCCESS;
+  return code;
 }
 
 [[gnu::noinline]] int wait_for_one(int rank, ompi_win_t* win, Until until) {

@@ -128,8 +128,7 @@ Status Window::close(bool collective) {
   return status;
 }
 
-Target& Window::target(int rank) {
-  if (Target* known = targets_.find(rank)) return *known;
+Target& Window::add_target(int rank) {
   Target& added = targets_.add(std::make_unique<Target>(*this, rank, plan_.process_of(rank)));
   added.near = rank == plan_.rank || !plan_.distant || shm::reaches(added.process);
   return added;

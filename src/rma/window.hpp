@@ -61,7 +61,7 @@ class Window {
     counters::Tally::step(counters::only_tally.mapped);
     return true;
   }
-  /// The same with threads, and by a route. It needs nothing looked up or waited for. If `at_once`,
+  /// The same with threads, and by a route, where nothing has to be looked up. If `at_once`,
   /// the operation must be locally complete on return. False means: use `access`.
   [[nodiscard]] bool try_access(int rank, std::ptrdiff_t displacement, Piece& piece, bool at_once);
   /// The target buffer's address is set here. On success `request`, if any, will be finished.
@@ -92,6 +92,9 @@ class Window {
   enum class Until : std::uint8_t { buffers_free, complete };
   [[nodiscard]] Status flush(int rank, Until until);
   [[nodiscard]] Status flush_all(Until until);
+
+  /// Performs what neighbours have left in their rings, if this window's memory needs that.
+  void serve_neighbours();
 
   [[nodiscard]] Status fence(FenceAssertions assertions);
   [[nodiscard]] Status post(std::span<const int> origins, bool unchecked);
@@ -167,7 +170,11 @@ class Window {
   void publish_memory(const net::DirectoryKey& key, MemoryCard card,
                       const Registration* registration);
   [[nodiscard]] std::byte* publish_piece(const net::DirectoryKey& key, std::size_t bytes);
-  [[nodiscard]] Target& target(int rank);
+  [[nodiscard]] Target& target(int rank) {
+    Target* known = targets_.find(rank);
+    return known != nullptr ? *known : add_target(rank);
+  }
+  [[nodiscard]] Target& add_target(int rank);
   void describe(Target& target);
   [[nodiscard]] Span make_span(Target& target, net::Bytes entry);
   [[nodiscard]] bool by_network(const Target& target) const {
@@ -194,6 +201,7 @@ class Window {
   void signal(Target& target, Signal::Kind kind, int value);
   void barrier();
   void take_post(Target& target);
+  [[nodiscard]] Target* find_posted(int rank);
   void set_epoch(Epoch epoch, bool all_open);
   [[nodiscard]] bool may_begin_epoch() const { return epoch_ <= Epoch::fence; }
 

@@ -29,6 +29,7 @@ void Window::note_issued(Target& target, bool buffers_in_use) {
 
 bool Window::try_access(int rank, std::ptrdiff_t displacement, Piece& piece, bool at_once) {
   Target* target = find_open(rank);
+  if (target == nullptr && epoch_ == Epoch::start) target = find_posted(rank);
   if (target == nullptr || !place(*target, displacement, piece)) return false;
   if (!target->span.mapped)
     return !(at_once && piece.effect.has_result()) && try_route(*target, piece);
@@ -164,6 +165,14 @@ Status Window::finish_operations(Until until) {
   std::erase_if(dirty_, [](Target* target) { return !(target->listed = target->dirty); });
   any_dirty_.store(!dirty_.empty(), std::memory_order_release);
   return first_failure;
+}
+
+void Window::serve_neighbours() {
+  if (plan_.flavor == Flavor::shared || plan_.flavor == Flavor::allocated ||
+      !engine_.mutex.try_lock())
+    return;
+  const std::unique_lock lock{engine_.mutex, std::adopt_lock};
+  engine_.serve_neighbours();
 }
 
 Status Window::flush(int rank, Until until) {

@@ -77,6 +77,14 @@ void Window::take_post(Target& target) {
   target.open.store(true, std::memory_order_release);
 }
 
+/// Waits for the rank's post, if it is in the group.
+Target* Window::find_posted(int rank) {
+  const std::scoped_lock lock{engine_.mutex};
+  if (Target* other = targets_.find(rank); other != nullptr && other->in_start_group)
+    take_post(*other);
+  return find_open(rank);
+}
+
 Status Window::complete() {
   const std::scoped_lock lock{engine_.mutex};
   if (epoch_ != Epoch::start) return Status::bad_epoch;

@@ -70,6 +70,13 @@ inline void order_stores_before_loads() {
 #endif
 }
 
+/// Brings non-temporal stores, which the C++ model does not know, under a later release store.
+inline void include_streaming_stores() {
+#if defined(__x86_64__)
+  __builtin_ia32_sfence();
+#endif
+}
+
 /// The two halves of a sequence lock. They cost nothing on x86.
 inline void order_loads_before_loads() {
 #if !defined(__SANITIZE_THREAD__)
