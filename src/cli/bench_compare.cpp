@@ -12,9 +12,11 @@ constexpr double likeness = 1.3;
 
 bool alike(double a, double b) { return a <= b * likeness && b <= a * likeness; }
 
-double median(std::vector<double> values) {
-  std::ranges::sort(values);
-  return (values[(values.size() - 1) / 2] + values[values.size() / 2]) / 2;
+// The first decile. Whatever else the machine does only adds time, and often for a whole turn, so
+// this repeats far better than the median; and unlike the least, it forgives one lucky sample.
+double typical(std::vector<double> times) {
+  std::ranges::sort(times);
+  return times[times.size() / 10];
 }
 
 std::vector<double> times_at(const Outcome& outcome, double crossing) {
@@ -34,12 +36,12 @@ double least_possible_time(const Outcome& outcome, double crossing) {
     const double taken_at = std::max(sample.crossing_before, sample.crossing_after);
     times.push_back(taken_at > crossing ? sample.time * crossing / taken_at : sample.time);
   }
-  return times.empty() ? 0 : median(times);
+  return times.empty() ? 0 : typical(times);
 }
 
 struct Candidate {
   Comparison comparison;
-  size_t evidence;  // The samples behind the weaker of the two medians.
+  size_t evidence;  // The samples behind the weaker of the two times.
 
   [[nodiscard]] bool beats(const Candidate& other) const {
     const size_t mine = comparison.unmatched.size();
@@ -49,13 +51,13 @@ struct Candidate {
 };
 
 Candidate compare_at(double crossing, const std::vector<double>& own, const Outcomes& peers) {
-  Candidate candidate{{.time = median(own), .crossing = crossing}, own.size()};
+  Candidate candidate{{.time = typical(own), .crossing = crossing}, own.size()};
   Comparison& result = candidate.comparison;
   double best = std::numeric_limits<double>::infinity();
   for (const auto& [peer, outcome] : peers) {
     const std::vector<double> times = times_at(outcome, crossing);
-    if (!outcome.failure.empty() || times.empty() || median(times) >= best) continue;
-    result.best_time = best = median(times);
+    if (!outcome.failure.empty() || times.empty() || typical(times) >= best) continue;
+    result.best_time = best = typical(times);
     result.best_peer = peer;
     candidate.evidence = std::min(own.size(), times.size());
   }

@@ -32,7 +32,7 @@ using Outcomes = std::map<std::string, Outcome>;
 struct Comparison {
   std::string name;
   std::string failure;  ///< The subject's.
-  double time = 0;      ///< The subject's median.
+  double time = 0;      ///< The subject's.
   double crossing = 0;  ///< Around which the samples were chosen.
   std::string best_peer;
   double best_time = 0;

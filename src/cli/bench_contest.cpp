@@ -17,6 +17,10 @@ using Clock = std::chrono::steady_clock;
 
 constexpr int most_rematches = 4;
 
+// The cases that each contender runs before the next one starts. More would let the machine change
+// between samples that are compared, and fewer would spend the time on starting jobs.
+constexpr size_t heat_size = 85;
+
 bool matches(const std::string& pattern, const std::string& name) {
   return fnmatch(pattern.c_str(), name.c_str(), FNM_LEADING_DIR) == 0;
 }
@@ -31,7 +35,11 @@ class Contest {
         if (matches(group.pattern, name)) members.push_back(name);
       }
       for (const std::string& name : members) std::erase(left, name);
-      if (!members.empty()) heats_.push_back({&group, members});
+      if (!members.empty()) entries_.push_back({&group, members});
+      for (const std::string& name : members) {
+        if (heats_.empty() || heats_.back().size() == heat_size) heats_.emplace_back();
+        heats_.back().push_back(name);
+      }
     }
     if (heats_.empty()) throw std::runtime_error{"none of the chosen cases is in a group"};
     if (std::ranges::none_of(plan.contenders, [&](const auto& one) { return runs(one); })) {
@@ -43,16 +51,15 @@ class Contest {
     if (!saved_) throw std::runtime_error{"cannot write " + plan.samples_file};
   }
 
-  // A turn goes group by group, so that the samples to be compared are seconds apart.
   void take_turns() {
     const auto runners =
         std::ranges::count_if(plan_.contenders, [&](auto& one) { return runs(one); });
-    for (const Heat& heat : heats_) progress_.expect(plan_.turns * runners * heat.cases.size());
+    for (const Names& heat : heats_) progress_.expect(plan_.turns * runners * heat.size());
     progress_.expect(plan_.floor_cases.size());
     run(subject_, plan_.floor_cases);
     for (int turn = 0; turn < plan_.turns; ++turn) {
-      for (const Heat& heat : heats_) {
-        for (const Contender& contender : plan_.contenders) run(contender, heat.cases);
+      for (const Names& heat : heats_) {
+        for (const Contender& contender : plan_.contenders) run(contender, heat);
       }
     }
   }
@@ -60,9 +67,9 @@ class Contest {
   /// Runs the unsure cases again: on the subject, and then on each peer that lacks samples like
   /// these newest ones, since the cores are likely to stay where they are now.
   void rematch(Clock::time_point deadline) {
-    for (const Heat& heat : heats_) {
+    for (const Names& heat : heats_) {
       if (Clock::now() > deadline) return;
-      Names unsure = heat.cases;
+      Names unsure = heat;
       std::erase_if(unsure, [&](auto& name) { return comparison(name).unmatched.empty(); });
       progress_.expect(unsure.size());
       run(subject_, unsure);
@@ -83,20 +90,15 @@ class Contest {
     for (const Contender& peer : plan_.contenders) {
       if (&peer != &subject_) report.peers.push_back(peer.name);
     }
-    for (const Heat& heat : heats_) {
-      report.groups.push_back(*heat.group);
-      for (const auto& name : heat.cases) report.groups.back().cases.push_back(comparison(name));
+    for (const auto& [group, members] : entries_) {
+      report.groups.push_back(*group);
+      for (const auto& name : members) report.groups.back().cases.push_back(comparison(name));
     }
     if (!plan_.floor_cases.empty()) report.floors = floors(outcomes_[subject_.name]);
     return report;
   }
 
  private:
-  struct Heat {
-    const Group* group;
-    Names cases;
-  };
-
   [[nodiscard]] bool runs(const Contender& contender) const {
     return plan_.only.empty() || matches(plan_.only, contender.name);
   }
@@ -147,7 +149,8 @@ class Contest {
 
   const Plan& plan_;
   const Contender& subject_;
-  std::vector<Heat> heats_;
+  std::vector<std::pair<const Group*, Names>> entries_;
+  std::vector<Names> heats_;
   std::map<std::string, Outcomes> outcomes_;  // By contender, and then by case.
   Outcomes newest_;                           // The subject's last run of each case.
   std::ofstream saved_;

@@ -15,7 +15,7 @@ struct Plan {
   Names cases;
   Names floor_cases;  ///< For the subject alone.
   Pace pace;
-  int turns = 2;
+  int turns = 4;
   std::string samples_file;  ///< If set, the peers' samples are added to it.
   std::string only;          ///< If set, only contenders that match run, and the file is read.
 };

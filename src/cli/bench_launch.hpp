@@ -17,8 +17,8 @@ struct Contender {
 };
 
 struct Pace {
-  double scale = 1;  ///< Multiplies the time that each case is sampled for.
-  int limit = 5;     ///< Seconds after which a batch of rounds counts as hung.
+  double scale = 0.3;  ///< Multiplies the time that each case is sampled for.
+  int limit = 5;       ///< Seconds after which a batch of rounds counts as hung.
 };
 
 /// The cases of `program` that match any of the patterns, or all of them if there is none.

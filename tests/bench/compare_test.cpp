@@ -23,10 +23,10 @@ Comparison with_ratio(const std::string& name, double ratio) {
   return compare(name, at(near, {100}), {{"peer", at(near, {100 * ratio})}});
 }
 
-TEST(Compare, TakesTheBestPeersMedian) {
-  const Comparison result =
-      compare("case", at(near, {10, 11, 900}),
-              {{"lucky", at(near, {1, 50, 50})}, {"steady", at(near + 5, {33, 33, 33})}});
+TEST(Compare, TakesTheBestPeersFirstDecile) {
+  const Comparison result = compare("case", at(near, {11, 900, 900}),
+                                    {{"lucky", at(near, {1, 50, 50, 50, 50, 50, 50, 50, 50, 50})},
+                                     {"steady", at(near + 5, {33, 33, 33})}});
   EXPECT_EQ(result.best_peer, "steady");
   EXPECT_DOUBLE_EQ(result.ratio(), 3);
   EXPECT_TRUE(result.counts());

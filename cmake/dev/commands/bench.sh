@@ -78,7 +78,7 @@ plan_scenario() {
     tcp)
       enter_godwit "--mca btl $btls" && enter_six_peers
       arguments+=(--group rma=2)
-      turns=1
+      turns=2
       ;;
     tcp-p2p)
       enter_godwit "--mca btl $btls" && enter_open_mpi ob1 "$ob1 --mca btl $btls"
@@ -92,17 +92,16 @@ plan_scenario() {
     ucx | tcp-ucx)
       enter_godwit "$ucx --mca osc godwit_ucx" && enter_open_mpi ucx "$ucx --mca osc ucx"
       if [ "$1" = ucx ]; then arguments+=(--group rma=3 --no-floors); else arguments+=(--group rma=2); fi
-      turns=1
+      turns=2
       ;;
   esac
 }
 
 # OPTION... go to `godwit bench`, after those of the scenario.
 run_scenario() {
-  local arguments mpirun hydra btls program_options turns=2 scale=0.6
+  local arguments mpirun hydra btls program_options turns=4
   plan_scenario "$1"
   [[ " ${*:2}" == *' --turns'* ]] || arguments+=(--turns "$turns")
-  [[ " ${*:2}" == *' --scale'* ]] || arguments+=(--scale "$scale")
   [[ " ${*:2}" == *' --limit'* ]] || arguments+=(--limit 2)
   [[ " ${*:2}" == *' --svg'* ]] || arguments+=(--svg "$results/$1.svg")
   say "scenario $1"
