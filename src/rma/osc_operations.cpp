@@ -203,8 +203,8 @@ constexpr auto swap_pair = [](const void* pair, void* result, ompi_datatype_t* t
                                   ompi_datatype_t* type, int rank, std::ptrdiff_t displacement,
                                   ompi_win_t* win) {
   const std::size_t size = type->super.size;
-  if (!is_plain(*type) || Reduction{Op::compare_swap, element_of(*type)}.element_size() != size)
-      [[unlikely]] {
+  if (size > largest_element || !is_plain(*type) ||
+      Reduction{Op::compare_swap, element_of(*type)}.element_size() != size) [[unlikely]] {
     return MPI_ERR_TYPE;
   }
   std::array<std::byte, 2 * largest_element> pair;

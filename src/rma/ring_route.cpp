@@ -83,7 +83,7 @@ bool RingRoute::copy_together(const Piece& piece, std::byte* mapped) {
   writer_.publish(size);
   assist->copy.work(shm::SharedCopy::End::front, [&](std::size_t offset, std::size_t bytes) {
     if (mapped != nullptr) {
-      std::memcpy((put ? mapped : own) + offset, (put ? own : mapped) + offset, bytes);
+      copy_bytes((put ? mapped : own) + offset, (put ? own : mapped) + offset, bytes);
     } else if (!(put ? neighbour_.write(piece.target + offset, own + offset, bytes)
                      : neighbour_.read(own + offset, piece.target + offset, bytes))) {
       lost(neighbour_);

@@ -16,7 +16,7 @@ void join(Assist& assist, shm::Neighbour& origin) {
   assist.copy.work(shm::SharedCopy::End::back, [&](std::size_t offset, std::size_t bytes) {
     std::byte* own = pointer_to(assist.target + offset);
     if (mapped != nullptr) {
-      std::memcpy(assist.put ? own : mapped + offset, assist.put ? mapped + offset : own, bytes);
+      copy_bytes(assist.put ? own : mapped + offset, assist.put ? mapped + offset : own, bytes);
     } else if (!(assist.put ? origin.read(own, assist.origin + offset, bytes)
                             : origin.write(assist.origin + offset, own, bytes))) {
       lost(origin);

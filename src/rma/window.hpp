@@ -135,8 +135,8 @@ class Window {
   void refresh_regions(Target& target);
 
  private:
-  /// Larger ones may be worth the help of the target's core.
-  static constexpr std::size_t largest_quick = MiB - 1;
+  /// A larger copy comes from memory and not from a cache, and two cores then do it faster.
+  static constexpr std::size_t largest_quick = 16 * MiB;
 
   enum class Epoch : std::uint8_t { none, fence, start, lock, lock_all };
   struct OwnRegion {

@@ -8,12 +8,18 @@
 
 namespace godwit {
 
+/// From this size on, source and destination no longer fit the first-level cache together.
+inline constexpr std::size_t long_copy = 24 * KiB;
+void copy_long(void* to, const void* from, std::size_t bytes);
+
 /// memcpy, without a call for the smallest sizes. One word is copied by one store.
 [[gnu::always_inline]] inline void copy_bytes(void* to, const void* from, std::size_t bytes) {
   if (bytes == 8) [[likely]] {
     std::memcpy(to, from, 8);
   } else if (bytes == 4) {
     std::memcpy(to, from, 4);
+  } else if (bytes >= long_copy) {
+    copy_long(to, from, bytes);
   } else if (bytes != 0) {
     std::memcpy(to, from, bytes);
   }
