@@ -31,7 +31,8 @@ on_godwit='^    rma_'
 
 step_clone() {
   add_packages git
-  as_user "git -c safe.directory='*' clone --quiet file://$shared/godwit.git godwit"
+  git config --system safe.directory '*'
+  as_user "git clone --quiet file://$shared/godwit.git godwit"
   # shellcheck disable=SC2046 # One package a line.
   add_packages $(cat $home/godwit/cmake/debian-packages.txt)
   as_user "cd godwit && cmake -B build --install-prefix $home/opt -DBUILD_TESTING=OFF &&

@@ -99,7 +99,7 @@ int main(int argc, char** argv) {
     const std::string_view question = argc > 1 ? argv[1] : "";
     if (question != "load" && question != "start") throw std::runtime_error{"run `godwit info`"};
     const Json answer = question == "load" ? load({argv + 2, argv + argc}) : start();
-    std::cout << answer.dump(-1, ' ', false, Json::error_handler_t::replace) << std::endl;
+    std::cout << answer.dump(-1, ' ', false, Json::error_handler_t::replace) << '\n' << std::flush;
     return 0;
   } catch (const std::exception& error) {
     std::cerr << "godwit-probe: " << error.what() << '\n';
