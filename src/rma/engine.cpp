@@ -24,6 +24,7 @@ Engine::Engine(const char* name, Rings& rings, std::unique_ptr<net::Transport> t
       state_{*reinterpret_cast<ProcessState*>(pool_.allocate(sizeof(ProcessState)))} {
   directory_.insert(keys::process(), bytes_of(pool_.locate(reinterpret_cast<std::byte*>(&state_))));
   peers_[mca::self()].state = &state_;
+  RangeLocks::place_on_node = mca::rank_on_node();
 }
 
 Engine::~Engine() = default;

@@ -73,6 +73,50 @@ void accumulate_scattered(const Operation& operation, std::ptrdiff_t shift) {
   }
 }
 
+/// Sequentially consistent, since programs build their own locks from these operations.
+template <class Word>
+void update_atomically(const Piece& piece, std::byte* place) {
+  const Reduction reduction = piece.effect.reduction;
+  const std::atomic_ref word{*reinterpret_cast<Word*>(place)};
+  Word old{};
+  if (reduction.op == Op::no_op) {
+    old = word.load();
+  } else if (reduction.is_integer_sum()) {
+    old = word.fetch_add(load<Word>(piece.source));
+  } else if (reduction.op == Op::replace) {
+    old = word.exchange(load<Word>(piece.source));
+  } else if (reduction.op == Op::compare_swap) {
+    old = load<Word>(piece.source + sizeof(Word));
+    word.compare_exchange_strong(old, load<Word>(piece.source));
+  } else {
+    old = word.fetch_add(0);  // Unlike a load, it fetches the line for writing.
+    for (Word next = old;; next = old) {
+      reduction.kernel()(reinterpret_cast<std::byte*>(&next), piece.source, sizeof next);
+      if (word.compare_exchange_weak(old, next)) break;
+    }
+  }
+  if (piece.effect.has_result()) store(piece.result, old);
+}
+
+void accumulate_small(const Piece& piece, std::byte* place, RangeLocks& locks) {
+  RangeLocks::Lock& stripe = locks.stripes[RangeLocks::stripe_of(piece.target)];
+  const bool is_word = (piece.bytes == 8 || piece.bytes == 4) &&
+                       (piece.target & (piece.bytes - 1)) == 0 &&
+                       piece.bytes == piece.effect.reduction.element_size();
+  if (is_word && stripe.open.load(std::memory_order_relaxed)) {
+    if (RangeLocks::Lock* seat = locks.try_seat(stripe)) {
+      piece.bytes == 8 ? update_atomically<std::uint64_t>(piece, place)
+                       : update_atomically<std::uint32_t>(piece, place);
+      return seat->release();
+    }
+  }
+  const RangeLocks::Mask mask = RangeLocks::mask(piece.target, piece.target + piece.bytes);
+  locks.lock(mask);
+  combine(piece, place);
+  if (is_word) stripe.note_word_update();
+  locks.unlock(mask);
+}
+
 }  // namespace
 
 Operation Operation::of(const Piece& piece) {
@@ -81,7 +125,8 @@ Operation Operation::of(const Piece& piece) {
           Buffer::of_bytes(piece.result, piece.effect.result_bytes(piece.bytes))};
 }
 
-void accumulate_in_steps(const Piece& piece, std::ptrdiff_t shift, RangeLocks& locks) {
+void accumulate_piece(const Piece& piece, std::ptrdiff_t shift, RangeLocks& locks) {
+  if (piece.bytes <= 8) return accumulate_small(piece, pointer_to(piece.target + shift), locks);
   // Origins that accumulate the same large block follow each other through it.
   const std::size_t step = piece.bytes <= RangeLocks::granule
                                ? piece.bytes

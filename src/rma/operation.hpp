@@ -74,8 +74,8 @@ struct Operation {
   }
 };
 
-/// Performs a contiguous accumulate of any size, a granule at a time.
-void accumulate_in_steps(const Piece& piece, std::ptrdiff_t shift, RangeLocks& locks);
+/// Performs any contiguous accumulate.
+void accumulate_piece(const Piece& piece, std::ptrdiff_t shift, RangeLocks& locks);
 
 /// The caller holds the range's lock. `place` is the target in this process.
 [[gnu::always_inline]] inline void combine(const Piece& piece, std::byte* place) {
@@ -84,7 +84,7 @@ void accumulate_in_steps(const Piece& piece, std::ptrdiff_t shift, RangeLocks& l
 }
 
 /// The target's memory lies `shift` further on in this process, and `locks` are the target's.
-/// Returns false, having changed nothing there, if it would need several locks or have to wait.
+/// Returns false, having changed nothing there, unless one free lock is all that it needs.
 [[nodiscard, gnu::always_inline]] inline bool try_perform(const Piece& piece, std::ptrdiff_t shift,
                                                           RangeLocks* locks) {
   std::byte* place = pointer_to(piece.target + shift);
@@ -96,7 +96,10 @@ void accumulate_in_steps(const Piece& piece, std::ptrdiff_t shift, RangeLocks& l
   if (piece.target % RangeLocks::granule + piece.bytes > RangeLocks::granule) [[unlikely]] {
     return false;
   }
-  RangeLocks::Word& stripe = locks->stripes[RangeLocks::stripe_of(piece.target)];
+  RangeLocks::Lock& stripe = locks->stripes[RangeLocks::stripe_of(piece.target)];
+  if (stripe.open.load(std::memory_order_relaxed)) [[unlikely]] {
+    return false;
+  }
   if (piece.effect.has_result() && piece.effect.only_reads()) {
     const auto before = locks->versions(stripe);
     copy_bytes(piece.result, place, piece.bytes);
@@ -106,13 +109,14 @@ void accumulate_in_steps(const Piece& piece, std::ptrdiff_t shift, RangeLocks& l
     return false;
   }
   combine(piece, place);
-  RangeLocks::unlock(stripe);
+  if (piece.bytes <= 8) stripe.note_word_update();
+  stripe.release();
   return true;
 }
 
 [[gnu::always_inline]] inline void perform(const Piece& piece, std::ptrdiff_t shift,
                                            RangeLocks* locks) {
-  if (!try_perform(piece, shift, locks)) accumulate_in_steps(piece, shift, *locks);
+  if (!try_perform(piece, shift, locks)) accumulate_piece(piece, shift, *locks);
 }
 
 void perform(const Operation& operation, std::ptrdiff_t shift, RangeLocks& locks);

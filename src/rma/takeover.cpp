@@ -30,15 +30,18 @@ class AdapterMemory final : public FarMemory {
       if (seen == free) break;
       free = round_up(seen, 2);
     }
-    // A processor that takes a stripe from now on sees the word and steps back.
-    std::array<std::byte, sizeof(RangeLocks::stripes)> stripes;
-    while (mask != 0) {
-      engine_.transfer({Kind::get, ranges_, stripes.data(), stripes.size()});
-      for (RangeLocks::Mask rest = mask; rest != 0; rest &= rest - 1) {
-        const int stripe = std::countr_zero(rest);
-        if (load<std::uint64_t>(&stripes[stripe * sizeof(RangeLocks::Word)]) % 2 == 0)
-          mask &= ~(1U << stripe);
+    // A processor that takes a stripe or a seat from now on sees the word and steps back.
+    std::array<std::byte, offsetof(RangeLocks, adapter)> locks;
+    constexpr std::uint64_t seats = ((std::uint64_t{1} << RangeLocks::seat_count) - 1)
+                                    << RangeLocks::stripe_count;
+    for (std::uint64_t awaited = mask | seats; awaited != 0;) {
+      engine_.transfer({Kind::get, ranges_, locks.data(), locks.size()});
+      for (std::uint64_t rest = awaited; rest != 0; rest &= rest - 1) {
+        const int index = std::countr_zero(rest);
+        if (load<std::uint64_t>(&locks[index * sizeof(RangeLocks::Lock)]) % 2 == 0)
+          awaited ^= std::uint64_t{1} << index;
       }
+      if (awaited != 0) backoff.pause();
     }
   }
   void unlock(RangeLocks::Mask /*mask*/) override { engine_.fetch_add(adapter_word(), 1); }
@@ -86,8 +89,7 @@ class AdapterMemory final : public FarMemory {
     if (reduction.op == Op::compare_swap) {
       return engine_.compare_swap(word, load<std::uint64_t>(element.source + 8), operand);
     }
-    if (reduction.op == Op::sum && reduction.element <= Element::uint64)
-      return engine_.fetch_add(word, operand);
+    if (reduction.is_integer_sum()) return engine_.fetch_add(word, operand);
     for (std::uint64_t guess = 0;;) {
       std::uint64_t next = guess;
       reduction.kernel()(reinterpret_cast<std::byte*>(&next), element.source, 8);

@@ -96,9 +96,36 @@ TEST(RangeLocksTest, SingleAndBulkAccumulatesLoseNothing) {
   {
     const std::jthread bulk{add, 0, count, rounds};
     const std::jthread single{add, count - 1, 1, 500 * rounds};
+    const std::jthread rival{add, count - 1, 1, 500 * rounds};
   }
   EXPECT_EQ(target.front(), rounds);
-  EXPECT_EQ(target.back(), 501 * rounds);
+  EXPECT_EQ(target.back(), 1001 * rounds);
+}
+
+TEST(RangeLocksTest, AStripeOpensForRivalsAndClosesForABlock) {
+  RangeLocks locks{};
+  alignas(16) std::array<double, 2> target{};
+  const std::array<double, 2> ones{1, 1};
+  double old = 0;
+  Piece piece{{Action::accumulate, {Op::sum, Element::float64}},
+              8,
+              address_of(target.data()),
+              reinterpret_cast<const std::byte*>(ones.data()),
+              reinterpret_cast<std::byte*>(&old)};
+  const RangeLocks::Lock& stripe = locks.stripes[RangeLocks::stripe_of(piece.target)];
+  for (std::size_t round = 0; round < 100; ++round) {
+    RangeLocks::place_on_node = round % 2;
+    perform(piece, 0, &locks);
+  }
+  EXPECT_TRUE(stripe.open);
+  piece.effect.action = Action::fetch;
+  perform(piece, 0, &locks);
+  EXPECT_EQ(old, 100);
+  piece.effect.action = Action::accumulate;
+  piece.bytes = 16;
+  perform(piece, 0, &locks);
+  EXPECT_FALSE(stripe.open);
+  EXPECT_EQ(target, (std::array<double, 2>{102, 1}));
 }
 
 struct PlainWords {

@@ -78,6 +78,7 @@ struct Reduction {
   /// Null if MPI does not define the operation on the element.
   [[nodiscard]] Kernel kernel() const { return row().by_op[static_cast<std::size_t>(op)]; }
   [[nodiscard]] std::size_t element_size() const { return row().size; }
+  [[nodiscard]] bool is_integer_sum() const { return op == Op::sum && element <= Element::uint64; }
   /// How many source bytes go with `bytes` of the target.
   [[nodiscard]] std::size_t source_bytes(std::size_t bytes) const {
     if (op == Op::no_op) return 0;
