@@ -1,23 +1,7 @@
 #include "godwit/core/copy.hpp"
 
-#if defined(__x86_64__)
-#include <cpuid.h>
-#endif
-
 namespace godwit {
 namespace {
-
-#if defined(__x86_64__)
-/// The C library avoids the string instruction on AMD processors, because of a fault in Zen 3 and
-/// 4. From Zen 5 on it is a third faster than a loop of vectors.
-[[maybe_unused]] const bool string_move_is_best = [] {
-  std::array<unsigned, 4> words{};
-  __get_cpuid(1, words.data(), &words[1], &words[2], &words[3]);
-  const unsigned family = (words[0] >> 8 & 0xf) + (words[0] >> 20 & 0xff);
-  __builtin_cpu_init();
-  return __builtin_cpu_is("amd") && family >= 0x1a;
-}();
-#endif
 
 struct Blocks {
   std::byte* to;
@@ -69,7 +53,9 @@ std::ptrdiff_t dense(const Run& run) { return static_cast<std::ptrdiff_t>(run.le
 
 void copy_long(void* to, const void* from, std::size_t bytes) {
 #if defined(__x86_64__) && !defined(__SANITIZE_ADDRESS__) && !defined(__SANITIZE_THREAD__)
-  if (string_move_is_best) {
+  // Some processors move single bytes if the destination is just ahead of the source in its page.
+  const bool aliases = (address_of(to) - address_of(from) - 1) % (4 * KiB) < cache_line - 1;
+  if (!aliases) {
     asm volatile("rep movsb" : "+D"(to), "+S"(from), "+c"(bytes) : : "memory");
     return;
   }

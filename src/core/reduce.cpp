@@ -59,6 +59,7 @@ template <Op op, class T>
 [[gnu::always_inline]] inline void reduce(std::byte* __restrict target,
                                           const std::byte* __restrict source, std::size_t bytes) {
   if (bytes == sizeof(T)) return store(target, combine<op>(load<T>(target), load<T>(source)));
+#pragma GCC unroll 2
   for (std::size_t i = 0; i < bytes / sizeof(T); ++i) {
     std::byte* place = target + i * sizeof(T);
     store(place, combine<op>(load<T>(place), load<T>(source + i * sizeof(T))));

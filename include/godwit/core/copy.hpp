@@ -10,6 +10,8 @@ namespace godwit {
 
 /// From this size on, source and destination no longer fit the first-level cache together.
 inline constexpr std::size_t long_copy = 24 * KiB;
+/// On x86 it replaces whole lines without first fetching them, which memcpy does not always do. So
+/// it also suits much shorter copies whose lines are in another core's cache.
 void copy_long(void* to, const void* from, std::size_t bytes);
 
 /// memcpy, without a call for the smallest sizes. One word is copied by one store.
