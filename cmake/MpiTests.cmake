@@ -1,8 +1,11 @@
 # Builds suites of MPI cases and registers runs of them. docs/testing.md has examples.
 
+add_custom_target(mpi_suites)
+
 # godwit_mpi_suite(NAME SOURCE...): the program NAME_suite, with main() from tests/support.
 function(godwit_mpi_suite name)
   add_executable(${name}_suite ${ARGN})
+  add_dependencies(mpi_suites ${name}_suite)
   target_link_libraries(${name}_suite PRIVATE mpi_harness)
   set_target_properties(${name}_suite PROPERTIES RUNTIME_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/tests")
 endfunction()

@@ -37,9 +37,12 @@ function(godwit_shared_object target folder)
   install(TARGETS ${target} LIBRARY DESTINATION ${folder})
 endfunction()
 
+add_custom_target(product) # The plugins and programs, without the tests.
+
 # godwit_plugin(mca_FRAMEWORK_NAME SOURCE...)
 function(godwit_plugin target)
   add_library(${target} MODULE ${ARGN})
+  add_dependencies(product ${target})
   target_link_libraries(${target} PRIVATE godwit_core)
   set_target_properties(${target} PROPERTIES
     PREFIX "" CXX_VISIBILITY_PRESET hidden INSTALL_RPATH "$ORIGIN/..")
@@ -49,6 +52,7 @@ endfunction()
 # godwit_program(NAME FOLDER SOURCE...)
 function(godwit_program target folder)
   add_executable(${target} ${ARGN})
+  add_dependencies(product ${target})
   file(RELATIVE_PATH to_libraries "/${folder}" "/${GODWIT_LIB}")
   set_target_properties(${target} PROPERTIES
     RUNTIME_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/${folder}" INSTALL_RPATH "$ORIGIN/${to_libraries}")

@@ -4,6 +4,8 @@ set(GODWIT_COMMAND "$<TARGET_FILE:godwit>")
 set(GODWIT_LAB "${CMAKE_CURRENT_SOURCE_DIR}/lab")
 include(MpiTests)
 
+add_custom_target(unit_tests)
+
 # godwit_unit_test(NAME SOURCE...): a GoogleTest program that runs without mpirun.
 function(godwit_unit_test name)
   add_executable(${name} ${ARGN})
@@ -11,6 +13,7 @@ function(godwit_unit_test name)
   target_include_directories(${name} PRIVATE "${PROJECT_SOURCE_DIR}")
   target_compile_options(${name} PRIVATE -O1) # Halves the time to build them.
   godwit_precompile(${name} gtest/gtest.h)
+  add_dependencies(unit_tests ${name})
   add_test(NAME unit.${name} COMMAND ${name} --gtest_brief=1)
   set_tests_properties(unit.${name} PROPERTIES LABELS unit TIMEOUT 300)
 endfunction()

@@ -77,10 +77,12 @@ configure() {
     -DGODWIT_PEERS="$cache/peers" "${@:2}" >/dev/null
 }
 
-# build KIND CMAKE_OPTION...
+# build KIND CMAKE_OPTION...: builds everything, or the targets that $build_targets names.
 build() {
+  local targets
+  read -ra targets <<<"${build_targets:-all}"
   configure "$@"
-  cmake --build "$(build_dir "$1")" --parallel "$(nproc)"
+  cmake --build "$(build_dir "$1")" --parallel "$(nproc)" --target "${targets[@]}"
 }
 
 # Runs a command with only a loopback interface, where this user may arrange that.
@@ -91,4 +93,10 @@ on_loopback() {
   else
     OMPI_MCA_btl_tcp_if_include=lo "$@"
   fi
+}
+
+# The guest's kernel is Debian's, and the guest needs root.
+prepare_guest() {
+  export RXE_KERNEL=$cache/kernel
+  [ -d "$RXE_KERNEL/boot" ] || [ "$(id -u)" != 0 ] || "$source_dir/tests/lab/rxe" --setup
 }

@@ -4,12 +4,6 @@
 
 on_host() { install_peer openmpi-5.0.11 openmpi=5.0.11; }
 
-# The guest's kernel is Debian's, and the guest needs root.
-prepare_guest() {
-  export RXE_KERNEL=$cache/kernel
-  [ -d "$RXE_KERNEL/boot" ] || [ "$(id -u)" != 0 ] || "$source_dir/tests/lab/rxe" --setup
-}
-
 main() {
   install_packages_from "$source_dir/cmake/debian-test-packages.txt"
   prepare_guest

@@ -170,6 +170,22 @@ TEST_F(Emulator, DropsAndRepeatsDatagrams) {
   EXPECT_EQ(ibv_poll_cq(receive_cq, 3, wcs), 2);
 }
 
+TEST_F(Emulator, OnlyTheSameJobIsWithinReach) {
+  // Such a death test runs this program anew, and so chooses its job anew.
+  GTEST_FLAG_SET(death_test_style, "threadsafe");
+  requester = make_datagram_qp();
+  post_receive(requester, 64);
+  setenv("TEST_QP", std::to_string(requester->qp_num).c_str(), 0);
+  ibv_send_wr wr = request(IBV_WR_SEND);
+  wr.wr.ud = {make_ah(), static_cast<std::uint32_t>(std::stoul(std::getenv("TEST_QP"))), kQkey};
+  setenv("VERBS_EMULATOR_JOB", std::to_string(getpid()).c_str(), 1);
+  EXPECT_EXIT(_exit(run(wr)), testing::ExitedWithCode(IBV_WC_SUCCESS), "");
+  EXPECT_TRUE(is_empty(receive_cq));
+  unsetenv("VERBS_EMULATOR_JOB");
+  EXPECT_EXIT(_exit(run(wr)), testing::ExitedWithCode(IBV_WC_SUCCESS), "");
+  EXPECT_FALSE(is_empty(receive_cq));
+}
+
 class Xrc : public Emulator {
  protected:
   ~Xrc() override { close(file); }

@@ -1,0 +1,21 @@
+# Cross-compiles against a Debian arm64 tree in CMAKE_SYSROOT, and runs tests under qemu-user.
+set(CMAKE_SYSTEM_NAME Linux)
+set(CMAKE_SYSTEM_PROCESSOR aarch64)
+set(CMAKE_C_COMPILER aarch64-linux-gnu-gcc)
+set(CMAKE_CXX_COMPILER aarch64-linux-gnu-g++)
+set(CMAKE_CROSSCOMPILING_EMULATOR qemu-aarch64 -L "${CMAKE_SYSROOT}")
+set(CMAKE_FIND_ROOT_PATH_MODE_PROGRAM NEVER)
+foreach(kind LIBRARY INCLUDE PACKAGE)
+  set(CMAKE_FIND_ROOT_PATH_MODE_${kind} ONLY)
+endforeach()
+set(ENV{PKG_CONFIG_SYSROOT_DIR} "${CMAKE_SYSROOT}")
+set(ENV{PKG_CONFIG_LIBDIR} "${CMAKE_SYSROOT}/usr/lib/aarch64-linux-gnu/pkgconfig")
+
+# The tree's mpicc cannot run here, so FindMPI is given its answers.
+set(ompi "${CMAKE_SYSROOT}/usr/lib/aarch64-linux-gnu/openmpi")
+set(MPI_C_COMPILER "${CMAKE_SYSROOT}/usr/bin/opal_wrapper" CACHE FILEPATH "")
+set(MPI_C_HEADER_DIR "${ompi}/include" CACHE PATH "")
+set(MPI_C_LIB_NAMES mpi CACHE STRING "")
+set(MPI_mpi_LIBRARY "${ompi}/lib/libmpi.so" CACHE FILEPATH "")
+set(OMPI_INFO "${CMAKE_CURRENT_LIST_DIR}/ompi_info" CACHE FILEPATH "")
+set(ENV{GODWIT_SYSROOT} "${CMAKE_SYSROOT}")
