@@ -118,8 +118,10 @@ void NetworkRoute::Transferring::complete(Status outcome) {
 
 bool NetworkRoute::encode(Remainder& rest, Target& target, bool exposed, bool by_adapter) {
   if (staging_.empty()) {
-    staging_.resize(
-        std::min(largest_batch, channel_.largest_message(endpoint_) - sizeof(Envelope)));
+    const std::size_t size =
+        std::min(largest_batch, channel_.largest_message(endpoint_) - sizeof(Envelope));
+    staging_memory_ = std::make_unique_for_overwrite<std::byte[]>(size);
+    staging_ = {staging_memory_.get(), size};
     batch_.start(staging_);
   }
   if (by_adapter != open_.own) dispatch(false);

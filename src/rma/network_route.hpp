@@ -87,7 +87,9 @@ class NetworkRoute final : public Route {
   net::Channel& channel_;
   Endpoint& endpoint_;
   const bool offloaded_;
-  std::vector<std::byte> staging_;
+  // Left uninitialised, so that a peer which gets only small batches costs only a page.
+  std::unique_ptr<std::byte[]> staging_memory_;
+  std::span<std::byte> staging_;
   Flight open_;
   std::deque<Waiting> backlog_;
   std::deque<Flight> flights_;

@@ -67,12 +67,15 @@ Flavor flavor_of(int flavor) {
   }
 }
 
-/// Where shareable memory is short, ordinary memory serves, more slowly.
+/// Where shareable memory is short, ordinary memory serves, more slowly. MPI does not promise
+/// zeros, but stock Open MPI gives them and programs come to rely on that.
 WindowMemory allocate(std::size_t size, std::size_t alignment) {
   if (size == 0) return nullptr;
-  void* memory = shm::heap().allocate(size, alignment);
-  if (memory == nullptr && posix_memalign(&memory, std::max(alignment, cache_line), size) != 0)
-    throw std::bad_alloc{};
+  void* memory = shm::heap().allocate_zeroed(size, alignment);
+  if (memory == nullptr) {
+    if (posix_memalign(&memory, std::max(alignment, cache_line), size) != 0) throw std::bad_alloc{};
+    std::memset(memory, 0, size);
+  }
   return WindowMemory{static_cast<std::byte*>(memory)};
 }
 
@@ -93,7 +96,7 @@ int share_memory(WindowPlan& plan, std::size_t size, std::size_t alignment,
   };
   shm::HeapRef ref = shm::HeapRef::none;
   if (plan.rank == 0) {
-    own.reset(shm::heap().allocate(total(plan.size) + 1, std::min(alignment, page_size())));
+    own.reset(shm::heap().allocate_zeroed(total(plan.size) + 1, std::min(alignment, page_size())));
     ref = shm::heap().ref_of(own.get());
   }
   code = collectives.coll_bcast(&ref, 1, MPI_UINT64_T, 0, &communicator,

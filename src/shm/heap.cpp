@@ -61,6 +61,17 @@ std::byte* Heap::allocate(std::size_t bytes, std::size_t alignment) {
   return take(bytes, alignment, limit_);
 }
 
+std::byte* Heap::allocate_zeroed(std::size_t bytes, std::size_t alignment) {
+  std::byte* memory = allocate(bytes, alignment);
+  if (memory == nullptr) return nullptr;
+  // A large block starts on a page. Dropping its pages is quicker, and leaves them untouched.
+  std::size_t dropped =
+      bytes >= 256 * page_size() && !must_reserve_pages() ? bytes & ~(page_size() - 1) : 0;
+  if (dropped > 0 && madvise(memory, dropped, MADV_REMOVE) != 0) dropped = 0;
+  std::memset(memory + dropped, 0, bytes - dropped);
+  return memory;
+}
+
 std::byte* Heap::allocate_state(std::size_t bytes, std::size_t alignment) {
   return take(bytes, alignment, std::size_t{1} << heap_offset_bits);
 }

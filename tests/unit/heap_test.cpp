@@ -65,6 +65,17 @@ TEST_F(HeapTest, RefusesPastItsLimitAndReturnsFreedPages) {
   EXPECT_EQ(resident(), 0);
 }
 
+TEST_F(HeapTest, ZeroedMemoryShowsNothingOfItsLastUse) {
+  for (const std::size_t size : {std::size_t{100}, 2 * MiB + 100}) {
+    std::byte* used = heap.allocate(size);
+    std::memset(used, 1, size);
+    heap.free(used);
+    const std::span zeroed{heap.allocate_zeroed(size, cache_line), size};
+    ASSERT_EQ(zeroed.data(), used);
+    EXPECT_EQ(std::ranges::count(zeroed, std::byte{0}), size);
+  }
+}
+
 TEST_F(HeapTest, AForkedChildHasItsOwnCopy) {
   std::byte* memory = heap.allocate(70 * MiB);
   store(memory, 1L);

@@ -46,6 +46,7 @@ class Heap {
 
   /// Null when memory is short. The contents are arbitrary.
   [[nodiscard]] std::byte* allocate(std::size_t bytes, std::size_t alignment = cache_line);
+  [[nodiscard]] std::byte* allocate_zeroed(std::size_t bytes, std::size_t alignment);
   /// For Godwit's own small state, which `limit` does not refuse.
   [[nodiscard]] std::byte* allocate_state(std::size_t bytes, std::size_t alignment = line_pair);
   /// Returns false, and does nothing, for memory that is not the heap's.
