@@ -177,7 +177,7 @@ bool Engine::send(Peer& peer, Fragment& fragment, std::uint8_t tag) {
     pool.give(fragment);
     return true;
   }
-  if (unwatched) fragment.urgency = std::min(pool.size(), SendQueue::awaited);
+  if (unwatched && !pool.stretched()) fragment.urgency = std::min(pool.size(), SendQueue::awaited);
   queue.add(fragment);
   post(queue);
   fragment.reported = unwatched && !queue.has_waiting();
@@ -350,10 +350,14 @@ void Engine::flush() {
 }
 
 void Engine::drain() {
-  // A peer that has already gone never answers, and has what it wanted.
-  const auto deadline = Clock::now() + std::chrono::seconds{1};
+  // A peer that has already gone never answers, and has what it wanted. That is common, so only a
+  // message that has not even left is worth a long wait.
+  const auto start = Clock::now();
+  const auto patience = [this] {
+    return std::chrono::seconds{unconnected_routes_ == 0 && backed_up_.empty() ? 1 : 10};
+  };
   std::unique_lock lock{lock_};
-  while (!trouble_ && Clock::now() < deadline) {
+  while (!trouble_ && Clock::now() < start + patience()) {
     bool idle = unconnected_routes_ == 0;
     for (auto& [qp, queue] : send_queues_) {
       queue.ask_for_proof();

@@ -22,6 +22,8 @@ class FragmentPool {
                std::function<bool()> make_room);
 
   [[nodiscard]] std::uint32_t size() const { return size_; }
+  /// Whether buffers should come back at once. Otherwise each of many QPs could sit on a few.
+  [[nodiscard]] bool stretched() const { return in_use_ * size_ > std::size_t{4} << 20; }
 
   /// Throws a Failure if no more memory can be pinned.
   [[nodiscard]] Fragment& take() {
@@ -30,11 +32,13 @@ class FragmentPool {
     }
     auto& fragment = static_cast<Fragment&>(*idle_);
     idle_ = fragment.next;
+    ++in_use_;
     return fragment;
   }
   void give(Fragment& fragment) {
     fragment.next = idle_;
     idle_ = &fragment;
+    --in_use_;
   }
 
  private:
@@ -45,6 +49,7 @@ class FragmentPool {
   void grow();
 
   Operation* idle_ = nullptr;
+  std::size_t in_use_ = 0;
   std::uint32_t size_;
   std::uint8_t index_;
   const Device& device_;
