@@ -9,21 +9,6 @@ namespace godwit::openib {
 namespace {
 
 constexpr const char* card_key = "godwit.openib.1";
-/// How often this process has started MPI. All ranks of a job do so together.
-unsigned starts = 0;
-
-/// PMIx keeps serving a remote rank's first value for a key, so each restart has a key of its own.
-/// Another job's count is unknown, and it gets the plain key.
-std::string key_for(ProcessId peer) {
-  const auto job_of = [](ProcessId id) { return static_cast<std::uint64_t>(id) >> 32; };
-  return starts > 1 && job_of(peer) == job_of(mca::self()) ? text(card_key, ".", starts) : card_key;
-}
-
-void publish_anew(const auto& card) {
-  mca::publish_card(card_key, card);
-  if (++starts > 1) mca::publish_card(key_for(mca::self()).c_str(), card);
-}
-
 std::vector<std::string> methods_in(const mca::Setting& list) {
   std::vector<std::string> methods;
   for (const std::string_view typed : mca::split(list.typed(), ',')) {
@@ -92,12 +77,12 @@ std::unique_ptr<Connector> Transport::choose_connector() {
   throw Failure{failures};
 }
 
-void Transport::publish() const { publish_anew(card_); }
+void Transport::publish() const { mca::publish_card(card_key, card_); }
 
-void Transport::publish_absence() { publish_anew(false); }
+void Transport::publish_absence() { mca::publish_card(card_key, false); }
 
 std::optional<Card> Transport::card_of(ProcessId peer) const {
-  return peer == mca::self() ? card_ : mca::fetch_card<Card>(peer, key_for(peer).c_str());
+  return peer == mca::self() ? card_ : mca::fetch_card<Card>(peer, card_key);
 }
 
 bool Transport::can_reach(ProcessId peer) const {

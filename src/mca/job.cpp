@@ -1,6 +1,7 @@
 #include "godwit/mca/job.hpp"
 
 #include <cstdlib>
+#include <utility>
 
 #include "godwit/mca/message.hpp"
 #include "godwit/mca/ompi.hpp"
@@ -15,6 +16,23 @@ ProcessId id_from(opal_process_name_t name) {
 opal_process_name_t name_from(ProcessId id) {
   const auto bits = static_cast<std::uint64_t>(id);
   return {static_cast<opal_jobid_t>(bits >> 32), static_cast<opal_vpid_t>(bits)};
+}
+
+/// How often MPI has started in this process. All ranks of a job start it together.
+unsigned starts = 0;
+bool start_counted = false;
+
+/// After a full finalize PMIx goes on serving a distant rank's first value for a key, so each later
+/// start has keys of its own. Another job's count is unknown, and it gets the plain key.
+std::string key_for(ProcessId owner, const char* key) {
+  const bool own_job = name_from(owner).jobid == opal_process_info.my_name.jobid;
+  return starts > 1 && own_job ? text(key, ".", starts) : key;
+}
+
+void put(const std::string& key, std::span<const std::byte> value) {
+  int status = PMIX_SUCCESS;
+  OPAL_MODEX_SEND_STRING(status, PMIX_GLOBAL, key.c_str(), value.data(), value.size());
+  if (status != PMIX_SUCCESS) fatal(text("cannot publish ", key, ": ", PMIx_Error_string(status)));
 }
 
 }  // namespace
@@ -54,12 +72,17 @@ bool is_neighbour(ProcessId id) {
 bool oversubscribed() { return opal_progress_yield_when_idle; }
 
 void publish(const char* key, std::span<const std::byte> value) {
-  int status = PMIX_SUCCESS;
-  OPAL_MODEX_SEND_STRING(status, PMIX_GLOBAL, key, value.data(), value.size());
-  if (status != PMIX_SUCCESS) fatal(text("cannot publish ", key, ": ", PMIx_Error_string(status)));
+  if (!std::exchange(start_counted, true)) {
+    ++starts;
+    opal_finalize_append_cleanup([](void*) { start_counted = false; }, "godwit keys", nullptr);
+  }
+  put(key, value);
+  if (starts > 1) put(key_for(self(), key), value);
 }
 
-std::vector<std::byte> fetch(ProcessId owner, const char* key) {
+std::vector<std::byte> fetch(ProcessId owner, const char* plain_key) {
+  const std::string full_key = key_for(owner, plain_key);
+  const char* key = full_key.c_str();
   opal_process_name_t name = name_from(owner);
   std::uint8_t* data = nullptr;
   size_t size = 0;

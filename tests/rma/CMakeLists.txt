@@ -9,6 +9,11 @@ add_executable(progress_hook progress_hook.cpp)
 target_link_libraries(progress_hook PRIVATE godwit_core)
 godwit_mpi_test(rma.progress_hook PROGRAM $<TARGET_FILE:progress_hook> RANKS 2 MCA pml ob1)
 
+add_executable(restarts restarts.c)
+target_link_libraries(restarts PRIVATE MPI::MPI_C)
+godwit_mpi_test(rma.restarts PROGRAM $<TARGET_FILE:restarts> NODES MCA osc godwit_rdma)
+set_tests_properties(rma.progress_hook rma.restarts PROPERTIES TIMEOUT 120)
+
 if(NOT TARGET mca_btl_openib)
   return()
 endif()
@@ -23,3 +28,6 @@ godwit_mpi_test(rma.atomics_mixed ${contend} ${verbs} ENV ${GODWIT_EMULATOR} VER
 # A target that has only lost its core must not count as absent.
 godwit_mpi_test(rma.round_trips SUITE rma NODES ONLY round_trips ${verbs} godwit_patience 60000000
   ENV ${GODWIT_EMULATOR} EXPECT godwit_rma_rdma godwit_rma_message godwit_rma_taken_over=0)
+godwit_mpi_test(rma.restarts_on_verbs PROGRAM $<TARGET_FILE:restarts> NODES ${verbs} osc godwit_rdma
+  ENV ${GODWIT_EMULATOR})
+set_tests_properties(rma.restarts_on_verbs PROPERTIES TIMEOUT 120)
