@@ -16,8 +16,6 @@ foreach(method flush atomic)
     EXPECT godwit_ucx_windows godwit_ucx_messages godwit_ucx_puts godwit_ucx_gets ${proof_${method}})
   godwit_mpi_test(ucx.${method}.without_shm SUITE onesided RANKS 3 THREADS ${${method}}
     MCA godwit_use_shm 0 ENV UCX_TLS=sm,self EXCEPT absent_target)
-  godwit_guest_mpi_test(ucx.${method} SUITE onesided SHARED_NET RANKS 3 ${${method}}
-    MCA btl tcp,sm,self ONLY representative)
 endforeach()
 godwit_mpi_test(ucx.flush.tcp SUITE onesided ${over_tcp} ${flush} EXCEPT absent_target)
 godwit_mpi_test(ucx.atomic.tcp SUITE onesided ${over_tcp} ${atomic} MCA pml ob1

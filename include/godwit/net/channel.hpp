@@ -26,7 +26,7 @@ class Receiver {
 /// free is handled at once, under the lock. Any other waits for `progress`, so none ever runs
 /// inside `send` or `post`. Over BTLs the channel has Open MPI's loop call `progress` while
 /// anything waits.
-class Channel : Delivery {
+class Channel final : Delivery {
  public:
   Channel(std::unique_ptr<Transport> transport, mca::Mutex& lock, Receiver& receiver);
   Channel(const Channel&) = delete;
