@@ -80,6 +80,15 @@ bool BatchWriter::add(Remainder& rest) {
   return true;
 }
 
+void BatchReader::perform_flagged(RangeLocks& locks) {
+  const bool unlocks = load<Command>(next_).flags == Command::unlocks;
+  const Operation operation = take();
+  if (!unlocks) return perform(operation, 0, locks);
+  const Piece piece = operation.piece();
+  std::atomic_ref{*reinterpret_cast<std::uint64_t*>(piece.target)}.fetch_add(
+      load<std::uint64_t>(piece.source));
+}
+
 Operation BatchReader::take() {
   const auto command = load<Command>(next_);
   const std::byte* next = next_ + sizeof command + (guard() != 0 ? sizeof(std::uint64_t) : 0);

@@ -12,6 +12,8 @@ struct Command {
   static constexpr std::uint8_t scattered = 1;
   /// The target checks that the memory is attached to that window.
   static constexpr std::uint8_t guarded = 2;
+  /// The source is added atomically to a word of a window's lock.
+  static constexpr std::uint8_t unlocks = 4;
 
   Address target;  // The lowest address.
   std::uint32_t bytes;
@@ -50,13 +52,13 @@ class BatchWriter {
   BatchWriter() = default;
 
   /// Returns false, and adds nothing, if it does not fit.
-  [[nodiscard]] bool add(const Piece& piece) {
+  [[nodiscard]] bool add(const Piece& piece, std::uint8_t flags = 0) {
     const std::size_t source_bytes = piece.effect.source_bytes(piece.bytes);
     const std::size_t size = sizeof(Command) + round_up(source_bytes, 8);
     const std::size_t result_bytes = piece.effect.result_bytes(piece.bytes);
     if (size + result_bytes > free()) return false;
     store(&room_[used_],
-          Command{piece.target, static_cast<std::uint32_t>(piece.bytes), piece.effect, 0});
+          Command{piece.target, static_cast<std::uint32_t>(piece.bytes), piece.effect, flags});
     copy_bytes(room_.data() + used_ + sizeof(Command), piece.source, source_bytes);
     count(size, result_bytes, 1);
     return true;
@@ -107,7 +109,7 @@ class BatchReader {
   /// Performs the next command on this process's own memory.
   void perform_next(RangeLocks& locks) {
     const auto command = load<Command>(next_);
-    if (command.flags != 0) return perform(take(), 0, locks);
+    if (command.flags != 0) return perform_flagged(locks);
     const Piece piece{command.effect, command.bytes, command.target, next_ + sizeof command,
                       results_};
     pass(piece.source, command);
@@ -115,6 +117,7 @@ class BatchReader {
   }
 
  private:
+  void perform_flagged(RangeLocks& locks);
   void pass(const std::byte* source, const Command& command) {
     next_ = source + round_up(command.effect.source_bytes(command.bytes), 8);
     results_ += command.effect.result_bytes(command.bytes);

@@ -81,12 +81,12 @@ void NetworkRoute::transfer(const Span& span, const Operation& operation, Reques
   const bool put = operation.effect.action == Action::put;
   const auto kind = put ? net::Transfer::Kind::put : net::Transfer::Kind::get;
   const Buffer& buffer = put ? operation.source : operation.result;
-  if (operation.contiguous()) {
-    return post({kind, span.at(operation.target.low()), pointer_to(buffer.low()), operation.bytes},
-                request);
-  }
   ++issued_.transfers;
   Transferring& whole = transfers_.emplace_back(*this, request);
+  if (operation.contiguous()) {
+    return channel_.post(
+        {kind, span.at(operation.target.low()), pointer_to(buffer.low()), operation.bytes, &whole});
+  }
   Cursor local = buffer.cursor();
   Cursor target = operation.target.cursor();
   for_each_block_pair(local, target, operation.bytes,
@@ -97,11 +97,12 @@ void NetworkRoute::transfer(const Span& span, const Operation& operation, Reques
   whole.complete(Status::ok);
 }
 
-void NetworkRoute::post(net::Transfer transfer, Request* request) {
+void NetworkRoute::add_unlock(RemoteRef word, std::uint64_t operand) {
   stay_awake();
-  transfer.completion = &transfers_.emplace_back(*this, request);
-  ++issued_.transfers;
-  channel_.post(transfer);
+  prepare_staging();
+  const Piece piece{{Action::put}, sizeof operand, word.address(), bytes_of(operand).data()};
+  while (!batch_.add(piece, Command::unlocks)) dispatch(false);
+  encoded_ = ++issued_.commands;
 }
 
 void NetworkRoute::Transferring::complete(Status outcome) {
@@ -116,14 +117,17 @@ void NetworkRoute::Transferring::complete(Status outcome) {
   }
 }
 
+void NetworkRoute::prepare_staging() {
+  if (!staging_.empty()) return;
+  const std::size_t size =
+      std::min(largest_batch, channel_.largest_message(endpoint_) - sizeof(Envelope));
+  staging_memory_ = std::make_unique_for_overwrite<std::byte[]>(size);
+  staging_ = {staging_memory_.get(), size};
+  batch_.start(staging_);
+}
+
 bool NetworkRoute::encode(Remainder& rest, Target& target, bool exposed, bool by_adapter) {
-  if (staging_.empty()) {
-    const std::size_t size =
-        std::min(largest_batch, channel_.largest_message(endpoint_) - sizeof(Envelope));
-    staging_memory_ = std::make_unique_for_overwrite<std::byte[]>(size);
-    staging_ = {staging_memory_.get(), size};
-    batch_.start(staging_);
-  }
+  prepare_staging();
   if (by_adapter != open_.own) dispatch(false);
   while (rest.bytes > 0) {
     if (batch_.empty() && bytes_in_flight_ >= most_in_flight) return false;

@@ -36,8 +36,9 @@ class NetworkRoute final : public Route {
   /// Whether `submit` would make transfers of it, given a span that is exposed.
   [[nodiscard]] bool prefers_transfers(const Operation& operation, bool dynamic,
                                        bool has_request) const;
-  /// One transfer that counts as an operation. Its `completion` is set here.
-  void post(net::Transfer transfer, Request* request = nullptr);
+  /// Has the target add to its lock word after all earlier commands. Only without RDMA, and only
+  /// while there is no backlog.
+  void add_unlock(RemoteRef word, std::uint64_t operand);
   /// Takes an answer or a refusal.
   void receive(const Envelope& envelope, net::Bytes results);
 
@@ -75,6 +76,7 @@ class NetworkRoute final : public Route {
   };
 
   void transfer(const Span& span, const Operation& operation, Request* request);
+  void prepare_staging();
   [[nodiscard]] bool encode(Remainder& rest, Target& target, bool exposed, bool by_adapter);
   void encode_backlog();
   void dispatch(bool wants_answer);

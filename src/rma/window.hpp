@@ -208,6 +208,8 @@ class Window {
   // window_passive.cpp
   void acquire(Target& target, Hold hold);
   void acquire_every_lock();
+  [[nodiscard]] bool unlocks_by_command(const Target& target) const;
+  void add_unlock_command(Target& target);
   void release(Target& target, Engine::Transfers& releases);
   void release(std::span<Target* const> targets);
   Status release_all();

@@ -77,8 +77,31 @@ void Window::acquire(Target& target, Hold hold) {
   target.open.store(true, std::memory_order_release);
 }
 
+bool Window::unlocks_by_command(const Target& target) const {
+  return target.hold > Hold::unchecked && target.mapped_lock == nullptr && !engine_.offloaded();
+}
+
+/// The release follows the epoch's commands, and so needs no round trip of its own.
+void Window::add_unlock_command(Target& target) {
+  Route& way = route(target);
+  engine_.wait(true,
+               [&] { return way.backlog() == 0 && way.reached({0, target.issued.transfers}); });
+  const bool exclusive = std::exchange(target.hold, Hold::unchecked) == Hold::exclusive;
+  engine_.network_route(target.process)
+      .add_unlock(LockAccess{*this, target}.remote(LockWord::state),
+                  WindowLock<LockAccess>::release(exclusive));
+  note_issued(target, false);
+}
+
 void Window::release(Target& target, Engine::Transfers& releases) {
   target.open.store(false, std::memory_order_relaxed);
+  if (unlocks_by_command(target)) {
+    // It needs no answer, but it must be on its way before the program leaves MPI.
+    add_unlock_command(target);
+    target.route->push(false);
+    const Endpoint& owner = target.remote_lock->memory().owner();
+    engine_.wait(true, [&] { return !engine_.channel()->backlogged(owner); });
+  }
   const Hold hold = std::exchange(target.hold, Hold::none);
   const std::uint64_t operand = WindowLock<LockAccess>::release(hold == Hold::exclusive);
   if (hold != Hold::unchecked && target.mapped_lock != nullptr) {
@@ -87,16 +110,8 @@ void Window::release(Target& target, Engine::Transfers& releases) {
   }
   order_stores_before_loads();
   if (hold == Hold::unchecked) return;
-  LockAccess words{*this, target};
-  const net::Transfer transfer{
-      net::Transfer::Kind::fetch_add, words.remote(LockWord::state), nullptr, 8, nullptr, operand};
-  if (engine_.offloaded()) return releases.post(transfer);
-  // As a message it needs no answer, but it must be on its way before the program leaves MPI.
-  engine_.network_route(target.process).post(transfer);
-  std::ignore = route(target);
-  note_issued(target, false);
-  net::Channel& channel = *engine_.channel();
-  engine_.wait(true, [&] { return !channel.backlogged(target.remote_lock->memory().owner()); });
+  releases.post({net::Transfer::Kind::fetch_add, LockAccess{*this, target}.remote(LockWord::state),
+                 nullptr, 8, nullptr, operand});
 }
 
 void Window::release(std::span<Target* const> targets) {
@@ -124,6 +139,7 @@ Status Window::unlock(int rank) {
   const std::scoped_lock lock{engine_.mutex};
   Target* other = targets_.find(rank);
   if (epoch_ != Epoch::lock || other == nullptr || !other->open) return Status::bad_epoch;
+  if (other->dirty && unlocks_by_command(*other)) add_unlock_command(*other);
   const Status status = other->dirty ? finish_operations(*other, Until::complete) : Status::ok;
   release({&other, 1});
   if (--locks_held_ == 0) set_epoch(Epoch::none, false);
@@ -168,6 +184,9 @@ void Window::acquire_every_lock() {
 Status Window::unlock_all() {
   const std::scoped_lock lock{engine_.mutex};
   if (epoch_ != Epoch::lock_all) return Status::bad_epoch;
+  for (Target* other : epoch_targets_) {
+    if (other->dirty && unlocks_by_command(*other)) add_unlock_command(*other);
+  }
   const Status status = finish_operations(Until::complete);
   if (epoch_targets_.empty()) order_stores_before_loads();
   release(epoch_targets_);
