@@ -1,17 +1,18 @@
 #include "link.hpp"
 
 #include <algorithm>
+#include <bit>
 #include <vector>
 
 #include "transports.hpp"
-#include "wire.hpp"
 
 namespace godwit::pml {
 namespace {
 
-constexpr std::size_t smallest_piece = 2 * KiB;
-constexpr std::size_t most_piece = 16 * KiB;
-constexpr std::size_t parts = 4;
+// The reader empties one piece while the writer fills the next. Scattered bytes take longer to
+// copy, so smaller pieces pay for their headers.
+constexpr std::size_t dense_piece = 8 * KiB;
+constexpr std::size_t scattered_piece = 2 * KiB;
 
 /// The next bytes of a payload, side by side. Valid until the next call.
 Bytes contiguous(Cursor& payload, std::size_t bytes) {
@@ -31,16 +32,16 @@ void Link::open(shm::Neighbour& neighbour) {
   ring_ = shm::RingWriter{neighbour.connect(shm::Lane::messages)};
   neighbour_ = &neighbour;
   const shm::Ring& ring = ring_.ring();
-  largest_piece_ = std::min(most_piece, ring.capacity / 8);
+  largest_piece_ = ring.capacity / 8;
   // A message that does not fit the ring would wait for its receiver all the same.
   eager_limit_ = std::min(settings.shm_eager_limit.value(), ring.capacity / 2);
-  whole_limit_ = std::min({smallest_piece, largest_piece_, eager_limit_});
+  whole_limit_ = std::min({dense_piece, largest_piece_, eager_limit_});
 }
 
 void Link::open(net::Channel& channel, ProcessId process) {
   endpoint_ = &channel.endpoint(process);
   channel_ = &channel;
-  largest_piece_ = channel.largest_message(*endpoint_) - sizeof(Head);
+  largest_piece_ = channel.largest_message(*endpoint_) - padded_header;
   eager_limit_ = settings.network_eager_limit.value();
   whole_limit_ = std::min(largest_piece_, eager_limit_);
 }
@@ -50,24 +51,28 @@ void Link::leave_network() {
   channel_ = nullptr;
 }
 
-std::size_t Link::piece_of(std::size_t message_bytes) const {
+std::size_t Link::piece_of(std::size_t message_bytes, bool dense) const {
   if (neighbour_ == nullptr) return largest_piece_;
-  // The reader empties one piece while the writer fills the next.
-  return std::min(std::max(round_up(message_bytes / parts, cache_line), smallest_piece),
-                  largest_piece_);
+  const std::size_t piece =
+      dense ? std::max(std::bit_floor(message_bytes / 16), dense_piece)
+            : std::clamp(std::bit_floor(message_bytes / 4), scattered_piece, dense_piece);
+  return std::min(piece, largest_piece_);
 }
 
 bool Link::write(Bytes head, Cursor& payload, std::size_t bytes) {
+  const std::size_t offset = payload_offset(head.size(), bytes);
   if (neighbour_ == nullptr) {
     if (channel_->backlogged(*endpoint_)) return false;
-    channel_->send(*endpoint_, head, contiguous(payload, bytes));
+    std::array<std::byte, padded_header> padded{};
+    std::ranges::copy(head, padded.begin());
+    channel_->send(*endpoint_, {padded.data(), offset}, contiguous(payload, bytes));
     return true;
   }
-  std::byte* record = ring_.reserve(head.size() + bytes);
+  std::byte* record = ring_.reserve(offset + bytes);
   if (record == nullptr) return false;
-  pack(payload, record + head.size(), bytes);
+  put_payload(payload, record + offset, bytes);
   std::memcpy(record, head.data(), head.size());
-  ring_.publish(head.size() + bytes);
+  ring_.publish(offset + bytes);
   return true;
 }
 

@@ -3,11 +3,9 @@
 
 #include "godwit/net/channel.hpp"
 #include "godwit/shm/node.hpp"
-#include "operation.hpp"
+#include "payload.hpp"
 
 namespace godwit::pml {
-
-using net::Bytes;
 
 /// Writes records, or refuses them while the peer or the network is behind.
 class Link {
@@ -27,20 +25,22 @@ class Link {
   /// The largest message that travels as one record.
   [[nodiscard]] std::size_t whole_limit() const { return whole_limit_; }
   /// How much of a longer message each record carries.
-  [[nodiscard]] std::size_t piece_of(std::size_t message_bytes) const;
+  [[nodiscard]] std::size_t piece_of(std::size_t message_bytes, bool dense) const;
 
-  /// Writes a header and the whole of the call's buffer, which has `bytes` bytes.
+  /// Writes a header and the whole of the call's buffer, which has `bytes` bytes, unless that
+  /// is better sent in pieces.
   template <class Head>
   [[nodiscard]] bool write(const Head& head, const Call& call, std::size_t bytes) {
-    if (neighbour_ == nullptr) [[unlikely]] {
-      return send(head, call);
+    if (neighbour_ == nullptr || bytes >= long_payload) [[unlikely]] {
+      return write_by_cursor(head, call);
     }
     std::byte* record = ring_.reserve(sizeof head + bytes);
     if (record == nullptr) return false;
     // The header shares the line that the reader polls, so it is written last and in one go.
     call.pack_to(record + sizeof head);
-    store(record, head);
+    new (record) Head{head};
     ring_.publish(sizeof head + bytes);
+    ring_.prepare_for_more();
     return true;
   }
   /// Writes a header and the next `bytes` of the payload.
@@ -52,7 +52,8 @@ class Link {
 
  private:
   template <class Head>
-  [[gnu::noinline]] bool send(Head head, Call call) {
+  [[gnu::noinline]] bool write_by_cursor(Head head, Call call) {
+    if (call.bytes() > piece_of(call.bytes(), call.dense())) return false;
     Cursor payload = call.cursor();
     return write(bytes_of(head), payload, call.bytes());
   }

@@ -100,7 +100,8 @@ bool Matcher::remove(Posted& receive) {
   return true;
 }
 
-Matcher::Slot& Matcher::oldest_with_wildcards(Envelope message, Slot& exact_slot) {
+[[gnu::noinline]] Matcher::Slot& Matcher::oldest_with_wildcards(Envelope message,
+                                                                Slot& exact_slot) {
   Slot* best = &exact_slot;
   for (Pattern pattern = exact + 1; pattern < pattern_count; ++pattern) {
     if (receives_by_pattern_[pattern] == 0 || !can_match(pattern, message)) continue;

@@ -102,7 +102,7 @@ void Native::remove_communicator(ompi_communicator_t& comm) {
   comm.c_pml_comm = nullptr;
 }
 
-Context& Native::find_or_add_context(Peer& writer, ContextId id) {
+[[gnu::noinline]] Context& Native::find_or_add_context(Peer& writer, ContextId id) {
   if ((id & aliased) == 0) contexts_.resize(std::max<std::size_t>(contexts_.size(), id + 1));
   std::unique_ptr<Context>& context =
       (id & aliased) == 0 ? contexts_[id] : extended_contexts_[writer.aliases.at(id)];
@@ -143,12 +143,16 @@ Flow& Native::open_flow(Peer& peer, Op* op) {
   flow.op = op;
   flow.begun = false;
   flow.counterpart = 0;
+  flow.timed_since = 0;
   flow.meeting = nullptr;
   if (op != nullptr) flow.walk(op->call);
   return flow;
 }
 
-void Native::close_flow(Flow& flow) {
+[[gnu::noinline]] void Native::close_flow(Flow& flow) {
+  if (flow.timed_since != 0) {
+    flow.peer->chooser.record(flow.way, flow.op->req_status._ucount, mca::now() - flow.timed_since);
+  }
   if (flow.op != nullptr) finished_.push(*flow.op);
   if (flow.meeting != nullptr) idle_meetings_.push_back(flow.meeting);
   if (flow.spilled != nullptr) --spilled_;
@@ -209,13 +213,22 @@ int Native::progress() noexcept {
 
 bool Native::may_spin() { return !mca::oversubscribed() && !mca::hooks_active(); }
 
+bool Native::spin_for(const ompi_request_t& request) {
+  if (REQUEST_COMPLETE(&request)) return true;
+  if (request.req_type != OMPI_REQUEST_PML || spans_nodes_ || !may_spin()) return false;
+  for (unsigned polls = 0; polls < most_polls; ++polls) {
+    const int events = progress();
+    if (REQUEST_COMPLETE(&request)) return true;
+    if (events == 0) mca::relax_core();
+  }
+  return false;
+}
+
 void Native::wait(Op& op) {
-  constexpr unsigned polls_between_rounds = 128;
-  const bool polls_itself = !spans_nodes_ && may_spin();
-  for (mca::Waiter waiter{polls_itself ? polls_between_rounds : 1}; !REQUEST_COMPLETE(&op);) {
-    // Open MPI's loop calls `progress` too, but over a network it ends with the event that matters.
-    if (polls_itself || spans_nodes_) progress();
-    if (!REQUEST_COMPLETE(&op)) waiter.idle();
+  for (mca::Waiter waiter; !spin_for(op);) {
+    waiter.idle();
+    // That loop calls `progress` too, but it hears the network last.
+    if (spans_nodes_) progress();
   }
   // Pairs with the exchange that completed the request on another thread.
   std::atomic_thread_fence(std::memory_order_acquire);
@@ -224,6 +237,26 @@ void Native::wait(Op& op) {
 namespace {
 
 Native& transport = *new Native;
+const ompi_request_fns_t stock = ompi_request_functions;
+
+// Open MPI's own waits see a message only between the turns of every other component.
+int wait_for_one(ompi_request_t** request, ompi_status_public_t* status) {
+  transport.spin_for(**request);
+  return stock.req_wait(request, status);
+}
+
+int wait_for_all(std::size_t count, ompi_request_t** requests, ompi_status_public_t* statuses) {
+  for (const ompi_request_t* request : std::span{requests, count}) {
+    if (!transport.spin_for(*request)) break;
+  }
+  return stock.req_wait_all(count, requests, statuses);
+}
+
+int add_processes(std::span<ompi_proc_t*> processes) {
+  ompi_request_functions.req_wait = wait_for_one;
+  ompi_request_functions.req_wait_all = wait_for_all;
+  return transport.add_processes(processes);
+}
 
 template <void (Native::*Change)(ompi_communicator_t&)>
 int change_communicators(ompi_communicator_t* comm) {
@@ -237,6 +270,7 @@ int remove_processes(ompi_proc_t** processes, std::size_t count) {
   return mca::guarded([&]() -> int {
     // Open MPI does this once, as the last session ends, while the BTLs still run.
     transport.close_session();
+    ompi_request_functions = stock;
     if (mca_bml.bml_del_procs == nullptr) return OMPI_SUCCESS;
     return mca_bml.bml_del_procs(count, processes);
   });
@@ -254,8 +288,7 @@ Lifecycle serve_natively(mca_pml_base_module_t& module) {
   module.pml_max_contextid = aliased - 1;
   module.pml_max_tag = INT_MAX;
   module.pml_flags = MCA_PML_BASE_FLAG_SUPPORTS_EXT_CID;
-  return {.add_procs = [](std::span<ompi_proc_t*> added) { return transport.add_processes(added); },
-          .finalize = []() -> int {
+  return {.add_procs = add_processes, .finalize = []() -> int {
             return mca_bml.bml_finalize == nullptr ? OMPI_SUCCESS : mca_bml.bml_finalize();
           }};
 }

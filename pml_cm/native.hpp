@@ -34,9 +34,13 @@ class Native final : net::Receiver {
   void close_session();
   /// Returns the number of events.
   int progress() noexcept;
+  /// Polls for a moment, where that is the fastest way to wait. Returns whether it is complete.
+  bool spin_for(const ompi_request_t& request);
 
  private:
   friend struct Flow;
+  /// A microsecond or two: long enough for a round trip, and too short for others to mind.
+  static constexpr unsigned most_polls = 64;
   /// A receive whose sender is still copying its last piece.
   struct Copying {
     Flow* flow;
@@ -113,6 +117,7 @@ class Native final : net::Receiver {
   /// Counts down with the work of calls that never reach the progress loop.
   std::ptrdiff_t sending_allowance_ = 0;
   unsigned direct_receives_ = 0;
+  std::size_t posted_ = 0;  // Receives in all matchers.
   Queue<Op> finished_;
   std::vector<Peer*> rings_;
   std::vector<Peer*> busy_;

@@ -36,24 +36,12 @@ struct Call {
     }
     pack_scattered(*this, to);
   }
-  /// Fills the first `size` bytes of the buffer.
-  void unpack_from(const std::byte* from, std::size_t size) const {
-    if (dense()) [[likely]] {
-      return copy_bytes(start(), from, size);
-    }
-    unpack_scattered(*this, from, size);
-  }
 
  private:
   // Apart, so that the usual path has no cursor on its stack.
   [[gnu::noinline]] static void pack_scattered(Call call, std::byte* to) {
     Cursor from = call.cursor();
     pack(from, to, call.bytes());
-  }
-  [[gnu::noinline]] static void unpack_scattered(Call call, const std::byte* from,
-                                                 std::size_t size) {
-    Cursor to = call.cursor();
-    unpack(to, from, size);
   }
 };
 
@@ -76,6 +64,8 @@ class Operation : public Request {
   /// A transport is never given a buffered send: it gets a standard one of the copy.
   SendMode mode = MCA_PML_BASE_SEND_STANDARD;
   bool receives = false;
+  /// Its caller stays in MPI until it is over.
+  bool awaited = false;
   /// Where a buffered send's copy lies.
   void* attached_space = nullptr;
 };

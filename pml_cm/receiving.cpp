@@ -10,34 +10,43 @@ constexpr std::size_t fair_share = 256 * KiB;
 
 Envelope wanted_by(const Call& call) { return {call.rank, call.tag}; }
 
-/// The head of a record that begins a message, and where the rest of the record starts.
-std::pair<Head, std::size_t> parse(Bytes record) {
+/// The head of a record that begins a message, and as much of the payload as it carries.
+std::pair<Head, Bytes> parse(Bytes record) {
   const auto header = load<Header>(record.data());
-  if (header.kind != Kind::whole) return {load<Head>(record.data()), sizeof(Head)};
-  return {{header, record.size() - sizeof header, 0}, sizeof header};
+  if (header.kind != Kind::whole) return {load<Head>(record.data()), payload_after<Head>(record)};
+  const Bytes payload = payload_after<Header>(record);
+  return {{header, payload.size(), 0}, payload};
 }
 
 void fill(ompi_status_public_t& status, const Call& call, Envelope envelope, Bytes payload) {
-  call.unpack_from(payload.data(), settle(status, call, envelope, payload.size()));
+  const std::size_t bytes = settle(status, call, envelope, payload.size());
+  if (bytes < long_payload && call.dense()) [[likely]] {
+    return copy_bytes(call.start(), payload.data(), bytes);
+  }
+  take_payload(call, payload.first(bytes));
 }
 
 /// Takes what the buffer has room for, and drops the rest.
 void pour(Flow& flow, Bytes payload) {
-  unpack(flow.cursor, payload.data(), std::min(payload.size(), flow.cursor.remaining()));
+  take_payload(flow.cursor, payload.first(std::min(payload.size(), flow.cursor.remaining())));
   flow.left -= payload.size();
 }
 
 }  // namespace
 
-int Native::read_ring(Peer& peer) {
+[[gnu::flatten, gnu::noinline]] int Native::read_ring(Peer& peer) {
   constexpr int most_in_turn = 256;
   int records = 0;
-  for (; records < most_in_turn; ++records) {
+  while (records < most_in_turn) {
     const Bytes record = peer.inbound.peek();
+    if (record.empty()) break;
     // Once some wait has ended, the receive for the next message is probably about to be posted.
-    if (record.empty() || !handle(peer, record, finished_.empty() || records == 0)) break;
+    if (!handle(peer, record, finished_.empty() || records == 0)) break;
     peer.inbound.pop();
     peer.inbound.release_lazily();
+    ++records;
+    // A look at the next line would take it from its writer, and delay whoever has been waiting.
+    if (posted_ == 0 && !finished_.empty()) break;
   }
   return records;
 }
@@ -54,19 +63,20 @@ bool Native::handle(Peer& peer, Bytes record, bool may_store) {
     if (may_store) store_early(context, peer, record);
     return may_store;
   }
+  --posted_;
   auto& op = static_cast<Op&>(*receive);
   if (header.kind == Kind::whole) [[likely]] {
-    fill(op.req_status, op.call, header.envelope, record.subspan(sizeof header));
+    fill(op.req_status, op.call, header.envelope, payload_after<Header>(record));
     finished_.push(op);
   } else if (header.kind == Kind::head) {
-    deliver_head(op, peer, load<Head>(record.data()), record.subspan(sizeof(Head)));
+    deliver_head(op, peer, load<Head>(record.data()), payload_after<Head>(record));
   } else {
     accept_offer(op, peer, record);
   }
   return true;
 }
 
-void Native::handle_unmatched_kind(Peer& peer, Kind kind, Bytes record) {
+[[gnu::noinline]] void Native::handle_unmatched_kind(Peer& peer, Kind kind, Bytes record) {
   if (kind == Kind::fragment) {
     handle_fragment(peer, record);
   } else if (kind == Kind::alias) {
@@ -80,13 +90,13 @@ void Native::handle_unmatched_kind(Peer& peer, Kind kind, Bytes record) {
 void Native::handle_fragment(Peer& peer, Bytes record) {
   const Token token = load<Fragment>(record.data()).receiver;
   Flow& flow = token == 0 ? *peer.inflow : Flow::named(token);
-  pour(flow, record.subspan(sizeof(Fragment)));
+  pour(flow, payload_after<Fragment>(record));
   if (flow.left != 0) return;
   if (token == 0) peer.filling = nullptr;
   close_flow(flow);
 }
 
-void Native::deliver_head(Op& op, Peer& peer, const Head& head, Bytes payload) {
+[[gnu::noinline]] void Native::deliver_head(Op& op, Peer& peer, const Head& head, Bytes payload) {
   if (head.sender != 0) notify(peer, Reply{.kind = Kind::taken, .sender = head.sender});
   if (payload.size() == head.bytes) {
     fill(op.req_status, op.call, head.header.envelope, payload);
@@ -99,15 +109,15 @@ void Native::deliver_head(Op& op, Peer& peer, const Head& head, Bytes payload) {
   pour(*peer.inflow, payload);
 }
 
-void Native::store_early(Context& context, Peer& peer, Bytes record) {
-  const auto [head, head_bytes] = parse(record);
+[[gnu::noinline]] void Native::store_early(Context& context, Peer& peer, Bytes record) {
+  const auto [head, payload] = parse(record);
   Arrival& arrival = arrivals_.take();
   arrival.envelope = head.header.envelope;
   arrival.peer = &peer;
   arrival.bytes = head.bytes;
   arrival.sender = head.sender;
   arrival.offered = head.header.kind == Kind::offer;
-  const Bytes present = arrival.offered ? record : record.subspan(head_bytes);
+  const Bytes present = arrival.offered ? record : payload;
   arrival.stored_bytes = arrival.offered ? record.size() : head.bytes;
   if (arrival.stored_bytes > Arrival::inline_bytes) {
     arrival.large = std::make_unique_for_overwrite<std::byte[]>(arrival.stored_bytes);
@@ -134,6 +144,9 @@ void Native::deliver_early(Op& op, Arrival& arrival) {
   Bytes present{arrival.stored(), arrival.stored_bytes};
   if (arrival.offered) {
     accept_offer(op, peer, present);
+  } else if (arrival.sender == 0 && peer.filling != &arrival) {
+    fill(op.req_status, op.call, arrival.envelope, present);
+    finished_.push(op);
   } else {
     if (peer.filling == &arrival) {
       // What is still on its way goes straight to the receive's buffer.
@@ -182,6 +195,7 @@ int Native::start_receive(Op& op) {
       deliver_early(op, static_cast<Arrival&>(*message));
     } else {
       matcher.add(op);
+      ++posted_;
     }
   });
 }
@@ -195,6 +209,7 @@ int Native::start_matched_receive(Op& op, ompi_message_t** message) {
 int Native::cancel_receive(Op& op) {
   return start(op, [&] {
     if (!context_of(*op.call.comm).matcher.remove(op)) return;
+    --posted_;
     op.req_status._cancelled = 1;
     finished_.push(op);
   });
@@ -253,19 +268,21 @@ Shortcut Native::take_early(const Call& call, Arrival& arrival, ompi_status_publ
 }
 
 Shortcut Native::take_from_ring(const Call& call, Peer& peer, ompi_status_public_t& status) {
-  // About a microsecond: long enough for a round trip, and too short for others to mind.
-  constexpr unsigned most_polls = 2048;
   const bool spins = may_spin() && !has_chores() && finished_.empty() && !mca::multithreaded();
   Bytes record = peer.inbound.peek();
   for (unsigned polls = spins ? most_polls : 0; record.empty(); record = peer.inbound.peek()) {
     if (polls-- == 0) return {};
+    mca::relax_core();
   }
   const auto header = load<Header>(record.data());
-  if (header.kind != Kind::whole || !wanted_by(call).accepts(header.envelope) ||
+  if (header.kind > Kind::head || !wanted_by(call).accepts(header.envelope) ||
       &context_named(peer, header.context) != &context_of(*call.comm)) {
     return {};
   }
-  fill(status, call, header.envelope, record.subspan(sizeof header));
+  const auto [head, payload] = parse(record);
+  if (payload.size() != head.bytes) return {};
+  if (head.sender != 0) notify(peer, Reply{.kind = Kind::taken, .sender = head.sender});
+  fill(status, call, header.envelope, payload);
   peer.inbound.pop();
   peer.inbound.release_lazily();
   return status.MPI_ERROR;

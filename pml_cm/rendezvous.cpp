@@ -111,7 +111,7 @@ void Native::prepare_offer(Flow& flow) {
 bool Native::write_offer(Flow& flow) {
   if (flow.head.header.kind != Kind::offer) prepare_offer(flow);
   Link& link = flow.peer->link;
-  Offer offer{flow.head, {address_of(flow.start)}, shm::HeapRef::none};
+  Offer offer{flow.head, {address_of(flow.start)}, shm::HeapRef::none, flow.op->awaited};
   if (link.neighbour() != nullptr) {
     offer.source = place_of(flow.start, flow.left);
     offer.meeting = shm::heap().ref_of(flow.meeting);
@@ -123,7 +123,7 @@ bool Native::write_offer(Flow& flow) {
   return true;
 }
 
-void Native::accept_offer(Op& op, Peer& peer, Bytes record) {
+[[gnu::noinline]] void Native::accept_offer(Op& op, Peer& peer, Bytes record) {
   const auto offer = load<Offer>(record.data());
   Flow& flow = open_flow(peer, &op);
   flow.left = settle(op.req_status, op.call, offer.head.header.envelope, offer.head.bytes);
@@ -151,6 +151,11 @@ bool Native::fetch_from_neighbour(Flow& flow, const Offer& offer) {
     source.read(flow.start, 0, flow.left);
     end_fetch(flow);
     return true;
+  }
+  if (offer.sender_waits && offer.source.shared == shm::HeapRef::none) {
+    flow.way = flow.peer->chooser.choose();
+    flow.timed_since = mca::now();
+    if (flow.way == RouteChooser::ring) return false;
   }
   // It lies with the sender, who hears `help` before `taken` and so knows when both are done.
   auto& copy = *new (meeting) SharedCopy{flow.left, least_piece};

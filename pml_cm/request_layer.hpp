@@ -33,6 +33,7 @@ concept MatchingTransport =
       { transport.probe(call, found, message, status) } -> std::same_as<int>;
     };
 
+/// The entries that a small message takes are flattened, and what it does not need is kept apart.
 template <MatchingTransport Transport>
 class RequestLayer {
  public:
@@ -68,12 +69,14 @@ class RequestLayer {
     }
   };
 
+  static bool can_be_freed(const Comm* comm) { return comm != &ompi_mpi_comm_world.comm; }
+
   static Op& open(const Call& call, bool persistent) {
     Op& op = pool_.take();
     op.open(persistent);
     op.call = call;
     op.req_mpi_object.comm = call.comm;
-    OBJ_RETAIN(call.comm);
+    if (can_be_freed(call.comm)) OBJ_RETAIN(call.comm);
     if (ompi_datatype_is_predefined(call.type) == 0) OBJ_RETAIN(call.type);
     return op;
   }
@@ -82,6 +85,7 @@ class RequestLayer {
     Op& op = open(call, persistent);
     op.receives = false;
     op.mode = mode;
+    op.awaited = false;
     return op;
   }
 
@@ -94,7 +98,7 @@ class RequestLayer {
   static void recycle(Request& request) {
     auto& op = static_cast<Op&>(request);
     if (ompi_datatype_is_predefined(op.call.type) == 0) OBJ_RELEASE(op.call.type);
-    OBJ_RELEASE(op.call.comm);
+    if (can_be_freed(op.call.comm)) OBJ_RELEASE(op.call.comm);
     pool_.give(op);
   }
 
@@ -129,6 +133,11 @@ class RequestLayer {
 
   static int begin_send(Op& op, ompi_request_t** request) {
     return hand_out(op, request, [&] { return transport_->start_send(op); });
+  }
+
+  static int begin_receive(const Call& call, ompi_request_t** request) {
+    Op& op = open_receive(call, false);
+    return hand_out(op, request, [&] { return transport_->start_receive(op); });
   }
 
   static void report(const MpiStatus& outcome, MpiStatus* status) {
@@ -173,7 +182,7 @@ class RequestLayer {
   }
 
   /// With a request of its own, so that a persistent one can start again while this is under way.
-  static int send_buffered_and_forget(const Call& call) {
+  [[gnu::noinline]] static int send_buffered_and_forget(const Call& call) {
     ompi_request_t* request = nullptr;
     const int result = send_buffered(call, &request);
     return result == MPI_SUCCESS ? ompi_request_free(&request) : result;
@@ -182,7 +191,9 @@ class RequestLayer {
   [[gnu::noinline]] static int send_and_wait(Call call, SendMode mode) {
     if (mode == MCA_PML_BASE_SEND_BUFFERED) return send_buffered_and_forget(call);
     ompi_request_t* request = nullptr;
-    const int result = begin_send(open_send(call, mode, false), &request);
+    Op& op = open_send(call, mode, false);
+    op.awaited = true;
+    const int result = begin_send(op, &request);
     return result == MPI_SUCCESS ? wait_and_free(request, MPI_STATUS_IGNORE) : result;
   }
 
@@ -192,12 +203,18 @@ class RequestLayer {
     return begin_send(open_send(call, mode, false), request);
   }
 
+  [[gnu::noinline]] static int receive_and_wait(Call call, MpiStatus* status) {
+    ompi_request_t* request = nullptr;
+    const int result = begin_receive(call, &request);
+    return result == MPI_SUCCESS ? wait_and_free(request, status) : result;
+  }
+
   static bool is_plain(SendMode mode) {
     return mode != MCA_PML_BASE_SEND_BUFFERED && mode != MCA_PML_BASE_SEND_SYNCHRONOUS;
   }
 
-  static int send(const void* buffer, std::size_t count, Type* type, int rank, int tag,
-                  SendMode mode, Comm* comm) {
+  [[gnu::flatten]] static int send(const void* buffer, std::size_t count, Type* type, int rank,
+                                   int tag, SendMode mode, Comm* comm) {
     return mca::guarded([&] {
       const Call call{const_cast<void*>(buffer), count, type, rank, tag, comm};
       if (mode != MCA_PML_BASE_SEND_BUFFERED) {
@@ -207,8 +224,8 @@ class RequestLayer {
     });
   }
 
-  static int isend(const void* buffer, std::size_t count, Type* type, int rank, int tag,
-                   SendMode mode, Comm* comm, ompi_request_t** request) {
+  [[gnu::flatten]] static int isend(const void* buffer, std::size_t count, Type* type, int rank,
+                                    int tag, SendMode mode, Comm* comm, ompi_request_t** request) {
     return mca::guarded([&] {
       const Call call{const_cast<void*>(buffer), count, type, rank, tag, comm};
       if (!is_plain(mode) || !transport_->send_at_once(call)) {
@@ -227,26 +244,22 @@ class RequestLayer {
     });
   }
 
-  static int irecv(void* buffer, std::size_t count, Type* type, int rank, int tag, Comm* comm,
-                   ompi_request_t** request) {
-    return mca::guarded([&] {
-      Op& op = open_receive({buffer, count, type, rank, tag, comm}, false);
-      return hand_out(op, request, [&] { return transport_->start_receive(op); });
-    });
+  [[gnu::flatten]] static int irecv(void* buffer, std::size_t count, Type* type, int rank, int tag,
+                                    Comm* comm, ompi_request_t** request) {
+    return mca::guarded(
+        [&] { return begin_receive({buffer, count, type, rank, tag, comm}, request); });
   }
 
-  static int recv(void* buffer, std::size_t count, Type* type, int rank, int tag, Comm* comm,
-                  MpiStatus* status) {
+  [[gnu::flatten]] static int recv(void* buffer, std::size_t count, Type* type, int rank, int tag,
+                                   Comm* comm, MpiStatus* status) {
     return mca::guarded([&] {
+      const Call call{buffer, count, type, rank, tag, comm};
       MpiStatus outcome{};
-      if (const Shortcut result =
-              transport_->receive_directly({buffer, count, type, rank, tag, comm}, outcome)) {
+      if (const Shortcut result = transport_->receive_directly(call, outcome)) {
         report(outcome, status);
         return *result;
       }
-      ompi_request_t* request = nullptr;
-      const int result = irecv(buffer, count, type, rank, tag, comm, &request);
-      return result == MPI_SUCCESS ? wait_and_free(request, status) : result;
+      return receive_and_wait(call, status);
     });
   }
 
@@ -287,7 +300,7 @@ class RequestLayer {
     return MPI_SUCCESS;
   }
 
-  static int start(std::size_t count, ompi_request_t** requests) {
+  [[gnu::flatten]] static int start(std::size_t count, ompi_request_t** requests) {
     int first_error = MPI_SUCCESS;
     for (ompi_request_t* request : std::span{requests, count}) {
       if (request == nullptr || request->req_type != OMPI_REQUEST_PML) continue;

@@ -48,7 +48,7 @@ Shortcut Native::send_directly(const Call& call, SendMode mode) {
   }
 }
 
-int Native::start_send(Op& op) {
+[[gnu::noinline]] int Native::start_send(Op& op) {
   return start(op, [&] { send(op); });
 }
 
@@ -58,6 +58,7 @@ void Native::send(Op& op) {
   link_to(peer).count_message();
   Flow& flow = open_flow(peer, &op);
   flow.left = call.bytes();
+  flow.dense = call.dense();
   const bool synchronous = op.mode == MCA_PML_BASE_SEND_SYNCHRONOUS;
   flow.head = {header_for(Kind::head, context_of(*call.comm), call), flow.left,
                synchronous ? flow.token() : 0};
@@ -70,7 +71,7 @@ void Native::send(Op& op) {
   if (sending_allowance_ < 0) listen_briefly(peer);
 }
 
-void Native::write_notice(Peer& peer, Bytes record) {
+[[gnu::noinline]] void Native::write_notice(Peer& peer, Bytes record) {
   if (peer.notices.empty() && link_to(peer).write(record)) return;
   peer.notices.emplace_back(record.begin(), record.end());
   make_busy(peer);
@@ -122,7 +123,7 @@ bool Native::begin_message(Flow& flow) {
   if (stays_here || flow.left > peer.link.eager_limit() || flow.head.header.kind == Kind::offer) {
     return write_offer(flow);
   }
-  const std::size_t bytes = std::min(flow.left, peer.link.piece_of(flow.left));
+  const std::size_t bytes = std::min(flow.left, peer.link.piece_of(flow.left, flow.dense));
   if (!peer.link.write(bytes_of(flow.head), flow.cursor, bytes)) return false;
   flow.left -= bytes;
   return true;
@@ -131,7 +132,7 @@ bool Native::begin_message(Flow& flow) {
 bool Native::write_fragments(Flow& flow) {
   Link& link = flow.peer->link;
   const Fragment fragment{.kind = Kind::fragment, .receiver = flow.counterpart};
-  const std::size_t piece = link.piece_of(flow.head.bytes);
+  const std::size_t piece = link.piece_of(flow.head.bytes, flow.dense);
   while (flow.left != 0) {
     const std::size_t bytes = std::min(flow.left, piece);
     if (!link.write(bytes_of(fragment), flow.cursor, bytes)) return false;

@@ -7,6 +7,7 @@
 
 #include "link.hpp"
 #include "matcher.hpp"
+#include "route_chooser.hpp"
 #include "wire.hpp"
 
 namespace godwit::pml {
@@ -58,6 +59,10 @@ struct Flow final : net::Completion {
   std::size_t left = 0;
   /// Whether the record that begins the message has been written.
   bool begun = false;
+  bool dense = false;
+  /// For a receive whose time the peer's RouteChooser wants to know. Zero if it does not.
+  std::uint64_t timed_since = 0;
+  RouteChooser::Way way = RouteChooser::kernel;
   Token counterpart = 0;
   /// The payload, if it lies in one piece.
   std::byte* start = nullptr;
@@ -118,6 +123,7 @@ struct Peer {
   std::size_t unexpected_bytes = 0;
   bool told_to_stop = false;
   unsigned taken_since_stop = 0;
+  RouteChooser chooser;
   std::unordered_map<ContextId, ExtendedId> aliases;
 };
 

@@ -55,6 +55,7 @@ struct Offer {
   Head head;
   Place source;
   shm::HeapRef meeting;  // Room for a SharedCopy in the sender's heap, if it is willing to help.
+  bool sender_waits;     // It stays in MPI, so fragments would come at once.
 };
 
 struct Fragment {

@@ -9,17 +9,6 @@
 #include "godwit/mca/message.hpp"
 
 namespace godwit::mca {
-namespace {
-
-void relax_core() {
-#if defined(__x86_64__)
-  __builtin_ia32_pause();
-#elif defined(__aarch64__)
-  asm volatile("isb");
-#endif
-}
-
-}  // namespace
 
 void Backoff::pause() {
   // Whoever is awaited may need this very core, so spinning must end soon.

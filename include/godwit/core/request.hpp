@@ -30,7 +30,9 @@ class Request : public ompi_request_t {
     req_complete = REQUEST_PENDING;
     req_state = OMPI_REQUEST_ACTIVE;
     completed_.store(false, std::memory_order_relaxed);
-    hold();
+    if (req_persistent) return hold();
+    // No other thread knows the request yet.
+    holders_.store(holders_.load(std::memory_order_relaxed) + 1, std::memory_order_relaxed);
   }
 
   /// Tells the user, unless that has happened in this round. The status must be final.
@@ -46,7 +48,7 @@ class Request : public ompi_request_t {
 
   void hold() { add_holders(1); }
   void release() {
-    if (add_holders(-1) == 0) recycle_(*this);
+    if (holders_.load(std::memory_order_acquire) == 1 || add_holders(-1) == 0) recycle_(*this);
   }
 
  private:

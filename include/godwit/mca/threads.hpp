@@ -11,6 +11,16 @@ namespace godwit::mca {
 /// Ask each time: a later MPI session can turn it on.
 [[nodiscard]] inline bool multithreaded() { return opal_uses_threads; }
 
+/// Between two polls of a line that another core will write. Fewer loads then compete with that
+/// store, and it arrives sooner.
+inline void relax_core() {
+#if defined(__x86_64__)
+  __builtin_ia32_pause();
+#elif defined(__aarch64__)
+  asm volatile("isb");
+#endif
+}
+
 /// Paces a loop that waits for another thread or process and must not call Open MPI meanwhile.
 class Backoff {
  public:
