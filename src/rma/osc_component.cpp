@@ -85,8 +85,8 @@ int share_memory(WindowPlan& plan, std::size_t size, std::size_t alignment,
   auto& collectives = *communicator.c_coll;
   const std::uint64_t capped =
       std::min<std::uint64_t>(size, std::uint64_t{1} << shm::heap_offset_bits);
-  const std::uint64_t share =
-      agreement.votes.contiguous != 0 ? capped : round_up(capped, page_size());
+  plan.contiguous = agreement.votes.contiguous != 0;
+  const std::uint64_t share = plan.contiguous ? capped : round_up(capped, page_size());
   std::vector<std::uint64_t> shares(plan.size);
   int code = collectives.coll_allgather(&share, 1, MPI_UINT64_T, shares.data(), 1, MPI_UINT64_T,
                                         &communicator, collectives.coll_allgather_module);

@@ -191,6 +191,7 @@ Status Window::query(int rank, Mapping& mapping) {
   describe(other);
   mapping.unit = static_cast<int>(other.unit);
   if (!other.span.mapped) return plan_.flavor == Flavor::shared ? Status::no_memory : Status::ok;
+  if (other.span.size == 0 && !plan_.contiguous) return Status::ok;
   mapping.memory = {pointer_to(other.span.start + other.span.shift), other.span.size};
   other.queried = true;
   // Loads and stores give lock_all no later chance to take the lock.

@@ -28,6 +28,8 @@ struct WindowPlan {
   /// For a shared window: whose heap holds the memory, and where.
   ProcessId heap_owner;
   shm::HeapRef ref;
+  /// The ranks' memory is one block, in which even an empty part has an address.
+  bool contiguous;
 };
 
 struct FenceAssertions {

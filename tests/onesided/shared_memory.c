@@ -25,6 +25,7 @@ static void check_shared_layout(MPI_Comm node, MPI_Info info) {
   for (int member = 0, offset = 0; member < members; offset += ints_of(member++)) {
     MPI_Win_shared_query(win, member, &bytes, &unit, &segment);
     CHECK_EQ(bytes, ints_of(member) * sizeof(int));
+    if (bytes == 0 && info != MPI_INFO_NULL) CHECK(!segment, "an empty segment has an address");
     if (bytes == 0) continue;
     CHECK_EQ(unit, sizeof(int));
     if (info == MPI_INFO_NULL) CHECK_EQ(segment - first, offset);
