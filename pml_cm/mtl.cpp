@@ -1,4 +1,5 @@
 // The transport that leaves matching and moving to one of Open MPI's MTLs.
+#include <algorithm>
 #include <memory>
 
 #include "request_layer.hpp"
@@ -45,16 +46,40 @@ class Mtl {
       auto* request = reinterpret_cast<mca_mtl_request_t*>(storage_.data());
       request->ompi_req = this;
       request->completion_callback = [](mca_mtl_request_t* finished) {
-        static_cast<Op*>(finished->ompi_req)->done();
+        auto& op = *static_cast<Op*>(finished->ompi_req);
+        if (op.staged_) op.unstage();
+        op.done();
       };
       return request;
+    }
+
+    /// Where a matched receive goes. The ofi MTL would drop data that is bound for a buffer with
+    /// gaps, since it never unpacks after such a receive, so that buffer is filled from a copy.
+    opal_convertor_t* for_matched_receive() {
+      opal_convertor_t* direct = convertor.for_receive(call);
+      if (opal_convertor_need_buffers(direct) == 0) return direct;
+      Call dense = call;
+      dense.count = call.bytes();
+      staged_ = std::make_unique_for_overwrite<std::byte[]>(dense.count);
+      dense.buffer = staged_.get();
+      dense.type = MPI_BYTE;
+      return convertor.for_receive(dense);
     }
 
     Convertor convertor;
     bool cancellable = false;
 
    private:
+    void unstage() {
+      iovec bytes{staged_.get(), std::min(req_status._ucount, call.bytes())};
+      std::uint32_t pieces = 1;
+      std::size_t length = bytes.iov_len;
+      if (length != 0) opal_convertor_unpack(convertor.for_receive(call), &bytes, &pieces, &length);
+      staged_.reset();
+    }
+
     std::vector<std::byte> storage_;
+    std::unique_ptr<std::byte[]> staged_;
   };
 
   static bool send_at_once(const Call& /*call*/) { return false; }
@@ -85,7 +110,7 @@ class Mtl {
 
   static int start_matched_receive(Op& op, ompi_message_t** message) {
     op.cancellable = false;
-    return ompi_mtl->mtl_imrecv(ompi_mtl, op.convertor.for_receive(op.call), message, op.for_mtl());
+    return ompi_mtl->mtl_imrecv(ompi_mtl, op.for_matched_receive(), message, op.for_mtl());
   }
 
   static int cancel_receive(Op& op) {

@@ -109,3 +109,23 @@ CASE(datatype_of_no_bytes, .tags = "datatypes") {
   CHECK_STATUS(&status, previous, 4, 0);
   MPI_Type_free(&empty);
 }
+
+CASE(matched_receive_into_a_shape, .tags = "datatypes") {
+  for (int elements = 12; elements <= 48000; elements *= 60) {
+    int *out = allocate(elements, sizeof(int)),
+        *in = allocate(SHAPE_SPREAD * elements, sizeof(int));
+    Shape shape = shape_make(RAGGED, elements);
+    MPI_Request request;
+    MPI_Message message;
+    fill(out, elements, rank);
+    fill_with(in, SHAPE_SPREAD * elements, GAP);
+    MPI_Isend(out, elements, MPI_INT, next, 0, comm, &request);
+    MPI_Mprobe(previous, 0, comm, &message, MPI_STATUS_IGNORE);
+    MPI_Mrecv(in, shape.count, shape.type, &message, MPI_STATUS_IGNORE);
+    MPI_Wait(&request, MPI_STATUS_IGNORE);
+    CHECK_SHAPE(&shape, in, previous, 1);
+    shape_free(&shape);
+    free(out);
+    free(in);
+  }
+}
