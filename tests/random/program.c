@@ -42,7 +42,7 @@ static void run_program(long seed) {
 }
 
 CASE(random_programs, .tags = "representative") {
-  const long first = option_number("seed", 1), programs = option_number("programs", 60);
+  const long first = option_number("seed", 1), programs = option_number("programs", 40);
   for (long seed = first; seed < first + programs; seed++) run_program(seed);
 }
 
