@@ -10,7 +10,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { WORD = 12, GENOME = 20000, READS = 10000, READ_LENGTH = 100, BUCKETS = 4 * GENOME };
+enum { WORD = 12, GENOME = 20000, READS = 2000, READ_LENGTH = 100, BUCKETS = 4 * GENOME };
 
 typedef struct {
   uint64_t key;  // 0 while the bucket is free.
