@@ -1,6 +1,7 @@
 /* rma/range_locks.hpp and AdapterMemory in takeover.cpp: processors lock stripes, adapters lock one
  * word of their own, and no atomic spans the two. Accumulates exclude each other, nobody waits for
- * ever, and a reader that takes no lock never accepts half an update. */
+ * ever, and a reader that takes no lock never accepts half an update.
+ * seats.pml adds open stripes. */
 byte stripe[2], adapter; /* Odd while held. */
 byte first_half[2], second_half[2];
 
