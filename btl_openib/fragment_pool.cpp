@@ -16,6 +16,7 @@ void FragmentPool::grow() {
   blocks_.push_back({PinnedBlock{device_, stride * count, IBV_ACCESS_LOCAL_WRITE, make_room_},
                      std::vector<Fragment>(count)});
   Block& block = blocks_.back();
+  in_use_ += count;  // Until each is given, below.
   for (std::size_t index = 0; index < count; ++index) {
     Fragment& fragment = block.fragments[index];
     fragment.pool = index_;

@@ -54,19 +54,20 @@ CASE(small_puts_share_doorbells, .tags = "direct") {
 }
 
 CASE(few_sends_ask_for_a_completion, .tags = "direct") {
-  enum { ROUNDS = 256 };
+  enum { ROUNDS = 64, TOO_LARGE_FOR_INLINE = 1000 };
   listen_for_messages(NULL);
   send_message(next, 0, 32);
-  await_messages(1);
+  send_message(next, 0, TOO_LARGE_FOR_INLINE);
+  await_messages(2);
   MPI_Barrier(comm);
   const uint64_t before = counted().traffic.signaled;
   for (int round = 1; round <= ROUNDS; round++) {
-    send_message(next, round, 32);
+    send_message(next, round, round % 2 ? 32 : TOO_LARGE_FOR_INLINE);
     MPI_Barrier(comm);
   }
-  await_messages(ROUNDS + 1);
+  await_messages(ROUNDS + 2);
   const uint64_t signaled = counted().traffic.signaled - before;
-  CHECK(signaled <= ROUNDS / 32, "%lu of %d sends were signaled", signaled, ROUNDS);
+  CHECK(signaled <= ROUNDS / 16, "%lu of %d sends were signaled", signaled, ROUNDS);
 }
 
 enum { FLOOD = 3000 };
