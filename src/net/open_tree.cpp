@@ -1,6 +1,7 @@
 #include "open_tree.hpp"
 
 #include <algorithm>
+#include <ranges>
 
 namespace godwit::net {
 namespace {
@@ -98,7 +99,8 @@ TreeNode& OpenTree::leaf_for(const DirectoryKey& key) const {
 
 TreeNode& OpenTree::leaf_before(const DirectoryKey& key) const {
   DirectoryKey previous = key;
-  for (std::size_t word = previous.size(); word-- > 0 && previous[word]-- == 0;) {
+  for (std::uint64_t& word : std::views::reverse(previous)) {
+    if (word-- != 0) break;
   }
   return leaf_for(previous);
 }

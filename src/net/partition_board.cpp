@@ -4,13 +4,17 @@
 #include <utility>
 
 #include "godwit/mca/component.hpp"
+#include "godwit/mca/message.hpp"
 #include "godwit/net/btl.hpp"
 
 namespace godwit::net {
 namespace {
 
 constexpr const char* local_name = "godwit.part.local";
-constexpr const char* remote_name = "godwit.part.remote";
+constinit unsigned exchanges = 0;
+
+/// After a full finalize, PMIx would still give another node the first value of the same key.
+std::string remote_name() { return text("godwit.part.remote.", exchanges); }
 
 /// Never destroyed: a neighbour may read a finished send after this process has finalized.
 constinit PartitionBoard* local_board = nullptr;
@@ -35,6 +39,7 @@ constinit mca::Mutex partition_lock;
 
 void open_local_partition_board() {
   if (!part_component_wanted()) return;
+  ++exchanges;
   if (local_board != nullptr) return local_board->directory.publish_again();
   local_board = new PartitionBoard{local_name, nullptr};
 }
@@ -45,9 +50,9 @@ void open_remote_partition_board() {
   if (!transport || !transport->abilities().offloaded) return;
   try {
     remote_board = new PartitionBoard{
-        remote_name, std::make_unique<Channel>(std::move(transport), partition_lock, no_messages)};
+        remote_name().c_str(), std::make_unique<Channel>(std::move(transport), partition_lock, no_messages)};
   } catch (const std::bad_alloc&) {
-    // With no memory to register, partitions travel as messages.
+    mca::warn_once("cannot register memory, so partitions travel as messages. Raise ulimit -l");
   }
 }
 
@@ -63,7 +68,7 @@ bool has_local_partition_board(ProcessId process) {
 
 bool has_remote_partition_board(ProcessId process) {
   const auto job_of = [](ProcessId id) { return static_cast<std::uint64_t>(id) >> 32; };
-  return job_of(process) == job_of(mca::self()) && !mca::fetch(process, remote_name).empty();
+  return job_of(process) == job_of(mca::self()) && !mca::fetch(process, remote_name().c_str()).empty();
 }
 
 }  // namespace godwit::net

@@ -29,3 +29,18 @@ godwit_mpi_test(partitioned.verbs SUITE partitioned NODES THREADS
 godwit_mpi_test(partitioned.verbs_xrc SUITE partitioned RANKS 2
   MCA godwit_use_shm 0 ${verbs} btl_openib_receive_queues X,4096,1024:X,12288,512:X,65536,512
   ENV ${GODWIT_EMULATOR} VERBS_EMULATOR=delay_us=20 EXPECT ${by_rdma})
+
+# Naming the component leaves Open MPI no other to fall back on.
+add_executable(part_sessions sessions.c)
+target_link_libraries(part_sessions PRIVATE MPI::MPI_C)
+godwit_mpi_test(part.sessions PROGRAM "$<TARGET_FILE:part_sessions>" RANKS 2
+  MCA part godwit_persist)
+godwit_mpi_test(part.sessions_rdma PROGRAM "$<TARGET_FILE:part_sessions>" RANKS 2 NODES
+  MCA part godwit_persist ${verbs} ENV ${GODWIT_EMULATOR})
+
+godwit_mpi_test(part.mixed_components PROGRAM "${CMAKE_CURRENT_SOURCE_DIR}/stock-on-rank-1" RANKS 2
+  ARGS "$<TARGET_FILE:part_sessions>")
+set_tests_properties(part.mixed_components PROPERTIES
+  PASS_REGULAR_EXPRESSION "rank 1 on [^ ]+ does not use part godwit_persist.*--mca part persist")
+set_tests_properties(part.sessions_rdma PROPERTIES ENVIRONMENT NODES_SLOTS=1)
+set_tests_properties(part.sessions part.sessions_rdma part.mixed_components PROPERTIES TIMEOUT 120)
