@@ -33,3 +33,8 @@ godwit_mpi_suite(flow_control flow_control.c)
 set(small_limit pml_godwit_cm_unexpected_limit 512k)
 godwit_mpi_test(pml.flow_control.shm SUITE flow_control RANKS 2 MCA ${small_limit})
 godwit_mpi_test(pml.flow_control.tcp SUITE flow_control RANKS 2 MCA ${small_limit} ${loopback})
+
+if(TARGET mca_btl_openib)
+  godwit_mpi_test(pml.rdma SUITE p2p NODES MCA btl openib,self ENV ${GODWIT_EMULATOR}
+    ONLY representative,errors,buffered,sizes_and_alignments EXPECT godwit_p2p_rdma)
+endif()
