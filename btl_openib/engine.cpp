@@ -126,11 +126,22 @@ Fragment* Engine::allocate(std::size_t size, std::uint32_t flags) {
   const unsigned queue = queue_for(size);
   if (queue == fragments_.size()) return nullptr;
   const std::scoped_lock lock{lock_};
-  Fragment& fragment = fragments_[queue].take();
-  fragment.segment = {.seg_addr = {.lval = fragment.data.addr}, .seg_len = size};
-  fragment.des_flags = flags;
-  fragment.des_cbfunc = nullptr;
-  return &fragment;
+  Fragment* fragment = fragments_[queue].take();
+  if (fragment == nullptr) [[unlikely]] {
+    recall_silent_sends();
+    return nullptr;
+  }
+  fragment->segment = {.seg_addr = {.lval = fragment->data.addr}, .seg_len = size};
+  fragment->des_flags = flags;
+  fragment->des_cbfunc = nullptr;
+  return fragment;
+}
+
+void Engine::recall_silent_sends() {
+  for (auto& [qp, queue] : send_queues_) {
+    queue.ask_for_proof();
+    post(queue);
+  }
 }
 
 void Engine::release(Fragment& fragment) {
@@ -358,13 +369,9 @@ void Engine::drain() {
   };
   std::unique_lock lock{lock_};
   while (!trouble_ && Clock::now() < start + patience()) {
-    bool idle = unconnected_routes_ == 0;
-    for (auto& [qp, queue] : send_queues_) {
-      queue.ask_for_proof();
-      post(queue);
-      idle = idle && queue.idle();
-    }
-    if (idle) return;
+    recall_silent_sends();
+    const auto is_idle = [](const auto& entry) { return entry.second.idle(); };
+    if (unconnected_routes_ == 0 && std::ranges::all_of(send_queues_, is_idle)) return;
     poll();
     while (Slot* slot = arrivals_.pop()) recycle(*slot);
     lock.unlock();

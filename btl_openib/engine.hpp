@@ -141,6 +141,8 @@ class Engine {
   void post(SendQueue& queue);
   void list(SendQueue& queue);
   void post_backed_up();
+  /// Has every send that asked for no completion get one after all.
+  void recall_silent_sends();
   int poll();
   void handle_error(const ibv_wc& completion);
   void deliver(std::uint32_t label, void* bytes, std::size_t length);

@@ -2,17 +2,30 @@
 
 #include <algorithm>
 
-#include "godwit/core/memory.hpp"
+#include "failure.hpp"
+#include "godwit/mca/message.hpp"
 
 namespace godwit::openib {
 
 FragmentPool::FragmentPool(const Device& device, std::uint32_t size, std::uint8_t index,
                            std::function<bool()> make_room)
-    : size_{size}, index_{index}, device_{device}, make_room_{std::move(make_room)} {}
+    : size_{size}, index_{index}, device_{device}, make_room_{std::move(make_room)} {
+  add_block(1);
+}
 
-void FragmentPool::grow() {
+bool FragmentPool::grow() {
+  try {
+    add_block(std::clamp<std::size_t>(256 * KiB / size_, 1, 64));
+    return true;
+  } catch (const Failure& failure) {
+    ample_bytes_ = 0;
+    mca::warn_once(text("btl openib is short of send buffers, so messages wait. ", failure.what()));
+    return false;
+  }
+}
+
+void FragmentPool::add_block(std::size_t count) {
   const std::size_t stride = round_up(size_, cache_line);
-  const std::size_t count = std::clamp<std::size_t>(256 * KiB / stride, 1, 64);
   blocks_.push_back({PinnedBlock{device_, stride * count, IBV_ACCESS_LOCAL_WRITE, make_room_},
                      std::vector<Fragment>(count)});
   Block& block = blocks_.back();

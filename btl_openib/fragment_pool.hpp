@@ -2,8 +2,10 @@
 #pragma once
 
 #include <list>
+#include <utility>
 
 #include "device.hpp"
+#include "godwit/core/memory.hpp"
 #include "godwit/mca/ompi.hpp"
 #include "peer.hpp"
 
@@ -18,22 +20,21 @@ struct Fragment : mca_btl_base_descriptor_t, Operation {
 /// For use under the engine's lock.
 class FragmentPool {
  public:
+  /// Pins one buffer now, so that a later shortage only makes senders wait.
   FragmentPool(const Device& device, std::uint32_t size, std::uint8_t index,
                std::function<bool()> make_room);
 
   [[nodiscard]] std::uint32_t size() const { return size_; }
   /// Whether buffers should come back at once. Otherwise each of many QPs could sit on a few.
-  [[nodiscard]] bool stretched() const { return in_use_ * size_ > std::size_t{4} << 20; }
+  [[nodiscard]] bool stretched() const { return in_use_ * size_ > ample_bytes_; }
 
-  /// Throws a Failure if no more memory can be pinned.
-  [[nodiscard]] Fragment& take() {
-    if (idle_ == nullptr) [[unlikely]] {
-      grow();
+  /// Null if all are in use and no more memory can be pinned.
+  [[nodiscard]] Fragment* take() {
+    if (idle_ == nullptr && !grow()) [[unlikely]] {
+      return nullptr;
     }
-    auto& fragment = static_cast<Fragment&>(*idle_);
-    idle_ = fragment.next;
     ++in_use_;
-    return fragment;
+    return static_cast<Fragment*>(std::exchange(idle_, idle_->next));
   }
   void give(Fragment& fragment) {
     fragment.next = idle_;
@@ -46,10 +47,12 @@ class FragmentPool {
     PinnedBlock memory;
     std::vector<Fragment> fragments;
   };
-  void grow();
+  [[nodiscard]] bool grow();
+  void add_block(std::size_t count);
 
   Operation* idle_ = nullptr;
   std::size_t in_use_ = 0;
+  std::size_t ample_bytes_ = 4 * MiB;
   std::uint32_t size_;
   std::uint8_t index_;
   const Device& device_;

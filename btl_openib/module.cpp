@@ -81,7 +81,7 @@ Descriptor* prepare(Module* module, Endpoint* endpoint, opal_convertor_t* conver
   if (reserve > largest) return nullptr;
   *size = std::min(*size, largest - reserve);
   Descriptor* descriptor = allocate(module, endpoint, order, reserve + *size, flags);
-  if (*size != 0) {
+  if (descriptor != nullptr && *size != 0) {
     iovec room{pointer_to(descriptor->des_segments->seg_addr.lval) + reserve, *size};
     std::uint32_t pieces = 1;
     opal_convertor_pack(convertor, &room, &pieces, size);
@@ -109,6 +109,10 @@ int send(Module* /*module*/, Endpoint* endpoint, Descriptor* descriptor, mca_btl
   }
   Descriptor* descriptor = prepare(nullptr, endpoint, convertor, MCA_BTL_NO_ORDER, header.size(),
                                    &payload_size, MCA_BTL_DES_FLAGS_BTL_OWNERSHIP);
+  if (descriptor == nullptr) {
+    if (instead != nullptr) *instead = nullptr;
+    return OPAL_ERR_OUT_OF_RESOURCE;
+  }
   std::ranges::copy(header, pointer_to(descriptor->des_segments->seg_addr.lval));
   send(nullptr, endpoint, descriptor, tag);
   return OPAL_SUCCESS;

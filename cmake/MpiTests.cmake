@@ -35,6 +35,11 @@ function(godwit_mpi_command variable)
     set(run_PROGRAM "$<TARGET_FILE:${run_SUITE}_suite>")
   endif()
 
+  if(run_SUITE STREQUAL "p2p" AND (run_NODES OR run_SHARED_NET))
+    # Between nodes it makes mpirun write past an array (connect_release in PRRTE 3.0.8).
+    list(APPEND run_EXCEPT connect)
+  endif()
+
   set(command "${GODWIT_COMMAND}" exec)
   if(run_SHARED_NET)
     list(APPEND command "${GODWIT_LAB}/nodes" --shared-net)

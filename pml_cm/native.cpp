@@ -65,7 +65,7 @@ void Native::close_session() {
   busy_.clear();
   spilled_ = 0;
   for (auto& [process, peer] : peers_) {
-    peer.clear = peer.listed_as_busy = false;
+    peer.clear = peer.listed_as_busy = peer.awaits_progress = false;
     peer.notices.clear();
     peer.messages = peer.pulled = {};
     peer.link.leave_network();
@@ -182,6 +182,7 @@ void Native::accept_rings() {
 [[gnu::noinline]] int Native::do_chores() {
   accept_rings();
   const auto relieved = std::erase_if(busy_, [this](Peer* peer) {
+    peer->awaits_progress = false;
     peer->listed_as_busy = !advance(*peer);
     return !peer->listed_as_busy;
   });
@@ -190,6 +191,7 @@ void Native::accept_rings() {
 
 // The channel needs no turn here: over BTLs it is served from Open MPI's loop.
 inline int Native::poll() {
+  looks_since_progress_ = 0;
   int events = has_chores() ? do_chores() : 0;
   for (Peer* peer : rings_) {
     if (!peer->inbound.peek().empty()) events += read_ring(*peer);

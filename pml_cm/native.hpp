@@ -116,6 +116,7 @@ class Native final : net::Receiver {
   mca::Mutex lock_;
   /// Counts down with the work of calls that never reach the progress loop.
   std::ptrdiff_t sending_allowance_ = 0;
+  unsigned looks_since_progress_ = 0;
   unsigned direct_receives_ = 0;
   std::size_t posted_ = 0;  // Receives in all matchers.
   Queue<Op> finished_;

@@ -3,20 +3,6 @@
 namespace godwit::pml {
 namespace {
 
-/// x86's string move replaces whole lines without first fetching them from the other core, which
-/// makes it twice as fast here as the vector loop that memcpy may choose.
-void copy_lines(std::byte* to, const std::byte* from, std::size_t bytes) {
-#if defined(__x86_64__) && !defined(__SANITIZE_ADDRESS__) && !defined(__SANITIZE_THREAD__)
-  // Some processors move single bytes if the destination is just ahead of the source in its page.
-  const bool aliases = (address_of(to) - address_of(from) - 1) % (4 * KiB) < cache_line - 1;
-  if (!aliases) {
-    asm volatile("rep movsb" : "+D"(to), "+S"(from), "+c"(bytes) : : "memory");
-    return;
-  }
-#endif
-  std::memcpy(to, from, bytes);
-}
-
 bool is_one_block(const Run& run, std::size_t bytes) {
   return run.count == 1 && run.length == bytes;
 }
@@ -26,13 +12,13 @@ bool is_one_block(const Run& run, std::size_t bytes) {
 void put_payload(Cursor& from, std::byte* to, std::size_t bytes) {
   if (bytes < long_payload) return pack(from, to, bytes);
   const Run first = from.take(bytes);
-  if (is_one_block(first, bytes)) return copy_lines(to, pointer_to(first.address), bytes);
+  if (is_one_block(first, bytes)) return copy_long(to, pointer_to(first.address), bytes);
   // Scattered bytes meet in the first-level cache, and go to the ring as whole lines.
   alignas(cache_line) std::array<std::byte, 8 * KiB> bounce;
   std::byte* packed = bytes <= bounce.size() ? bounce.data() : to;
   gather({&first, 1}, packed);
   pack(from, packed + first.bytes(), bytes - first.bytes());
-  if (packed != to) copy_lines(to, packed, bytes);
+  if (packed != to) copy_long(to, packed, bytes);
 }
 
 void take_payload(Cursor& to, Bytes payload) {
@@ -40,7 +26,7 @@ void take_payload(Cursor& to, Bytes payload) {
   if (bytes < long_payload) return unpack(to, payload.data(), bytes);
   const Run first = to.take(bytes);
   if (is_one_block(first, bytes)) {
-    return copy_lines(pointer_to(first.address), payload.data(), bytes);
+    return copy_long(pointer_to(first.address), payload.data(), bytes);
   }
   scatter({&first, 1}, payload.data());
   unpack(to, payload.data() + first.bytes(), bytes - first.bytes());

@@ -9,6 +9,7 @@ namespace {
 constexpr std::uint64_t patience = 20'000'000;
 /// A sender that never waits looks for a request to stop after this many bytes.
 constexpr std::ptrdiff_t bytes_between_looks = 256 * KiB;
+constexpr unsigned most_looks_without_progress = 16;
 
 Header header_for(Kind kind, const Context& context, const Call& call) {
   return {kind, context.id, {context.own_rank, call.tag}};
@@ -45,6 +46,11 @@ Shortcut Native::send_directly(const Call& call, SendMode mode) {
   } else {
     channel_->drive();
     channel_->progress();
+    // Only Open MPI's loop hears tcp, and a send must not run that: its caller may hold locks.
+    if (!channel_->abilities().rdma && ++looks_since_progress_ >= most_looks_without_progress) {
+      peer.awaits_progress = true;
+      make_busy(peer);
+    }
   }
 }
 
@@ -96,7 +102,7 @@ bool Native::advance(Peer& peer) {
     close_flow(peer.pulled.pop());
   }
   const bool all_written = peer.messages.empty() && peer.pulled.empty();
-  peer.clear = all_written && peer.throttle == Throttle::none;
+  peer.clear = all_written && peer.throttle == Throttle::none && !peer.awaits_progress;
   return all_written;
 }
 
@@ -107,6 +113,7 @@ bool Native::advance_message(Flow& flow) {
 }
 
 bool Native::held_back(Peer& peer) {
+  if (peer.awaits_progress) return true;
   if (peer.throttle != Throttle::waiting) return false;
   const std::uint64_t time = mca::now();
   if (peer.patience_ends == 0) peer.patience_ends = time + patience;

@@ -108,6 +108,8 @@ struct Peer {
   bool clear = false;
   bool listed_as_busy = false;
   Throttle throttle = Throttle::none;
+  /// Messages wait for the next turn of the progress loop, which may bring a request to stop.
+  bool awaits_progress = false;
   Link link;
   ProcessId process;
 

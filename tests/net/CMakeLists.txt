@@ -57,3 +57,10 @@ godwit_mpi_test(net.verbs.srq ${emulated} NODES THREADS MCA ${verbs} ${srq})
 godwit_mpi_test(net.verbs.xrc ${emulated} NODES MCA ${verbs} ${xrc})
 godwit_mpi_test(net.verbs.xrc_loopback ${emulated} RANKS 3 MCA btl openib,self ${xrc} godwit_use_shm 0)
 chaos_test(net.chaos.rdma ${verbs} ENV ${GODWIT_EMULATOR} ${by_rdma} godwit_chaos_windows)
+
+# Soft-RoCE, over Godwit's BTL and over Open MPI's own for UCX.
+set(in_guest SUITE onesided SHARED_NET ONLY representative ${by_rdma} godwit_rdma_windows)
+godwit_guest_mpi_test(net.openib ${in_guest} MCA ${verbs})
+if(TARGET mca_osc_godwit_ucx)
+  godwit_guest_mpi_test(net.uct ${in_guest} MCA ${uct})
+endif()

@@ -53,7 +53,7 @@ set(peer "cannot reach rank [01] on .* through emu0:1")
 outcome(create_qp fails "ibv_create_qp failed on emu0:1" rank=1,fail_create_qp=3+)
 outcome(modify_qp fails "ibv_modify_qp failed on emu0:1" rank=1,fail_modify_qp=5+)
 outcome(create_ah fails "${peer}: ibv_create_ah failed" fail_create_ah=1+)
-outcome(send_buffers fails "cannot go on: ibv_reg_mr failed" fail_reg_mr=8+)
+outcome(send_buffers succeeds "short of send buffers.*ibv_reg_mr failed" fail_reg_mr=12+)
 outcome(silent_handshake fails "${peer}: no answer to 3 requests" lose_datagrams=100
   btl_openib_connect_udcm_max_retry 2)
 outcome(rdmacm_unreachable fails "${peer}: rdmacm gave up after 2 attempts: .*UNREACHABLE"

@@ -32,7 +32,7 @@ godwit_mpi_test(partitioned.verbs_xrc SUITE partitioned RANKS 2
 
 # Naming the component leaves Open MPI no other to fall back on.
 add_executable(part_sessions sessions.c)
-target_link_libraries(part_sessions PRIVATE MPI::MPI_C)
+target_link_libraries(part_sessions PRIVATE mpi_restarts)
 godwit_mpi_test(part.sessions PROGRAM "$<TARGET_FILE:part_sessions>" RANKS 2
   MCA part godwit_persist)
 godwit_mpi_test(part.sessions_rdma PROGRAM "$<TARGET_FILE:part_sessions>" RANKS 2 NODES

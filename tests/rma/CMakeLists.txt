@@ -10,7 +10,7 @@ target_link_libraries(progress_hook PRIVATE godwit_core)
 godwit_mpi_test(rma.progress_hook PROGRAM $<TARGET_FILE:progress_hook> RANKS 2 MCA pml ob1)
 
 add_executable(restarts restarts.c)
-target_link_libraries(restarts PRIVATE MPI::MPI_C)
+target_link_libraries(restarts PRIVATE mpi_restarts)
 godwit_mpi_test(rma.restarts PROGRAM $<TARGET_FILE:restarts> NODES MCA osc godwit_rdma)
 set_tests_properties(rma.progress_hook rma.restarts PROPERTIES TIMEOUT 120)
 

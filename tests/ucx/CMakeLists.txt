@@ -16,12 +16,14 @@ foreach(method flush atomic)
     EXPECT godwit_ucx_windows godwit_ucx_messages godwit_ucx_puts godwit_ucx_gets ${proof_${method}})
   godwit_mpi_test(ucx.${method}.without_shm SUITE onesided RANKS 3 THREADS ${${method}}
     MCA godwit_use_shm 0 ENV UCX_TLS=sm,self EXCEPT absent_target)
+  godwit_mpi_test(ucx.${method}.one_node SUITE onesided
+    MCA osc godwit_ucx osc_godwit_ucx_request_method ${method}
+    EXPECT godwit_ucx_windows godwit_rma_mapped godwit_ucx_endpoints=0)
+  godwit_guest_mpi_test(ucx.${method} SUITE onesided RANKS 2 SHARED_NET ${${method}}
+    MCA rmaps_default_mapping_policy node ENV UCX_TLS=rc_verbs,ud_verbs,self ONLY representative)
 endforeach()
 godwit_mpi_test(ucx.flush.tcp SUITE onesided ${over_tcp} ${flush} EXCEPT absent_target)
-godwit_mpi_test(ucx.atomic.tcp SUITE onesided ${over_tcp} ${atomic} MCA pml ob1
-  ONLY representative,requests,sizes_and_alignments)
-godwit_mpi_test(ucx.one_node SUITE onesided MCA osc godwit_ucx
-  EXPECT godwit_ucx_windows godwit_rma_mapped godwit_ucx_endpoints=0)
+godwit_mpi_test(ucx.atomic.tcp SUITE onesided ${over_tcp} ${atomic} MCA pml ob1 EXCEPT absent_target)
 
 set(forcing SUITE ucx_outcomes RANKS 2 ENV UCX_TLS=tcp,self MCA osc godwit_ucx godwit_use_shm 0)
 godwit_mpi_test(ucx.flush.outcomes ${forcing} ARGS --method=flush)
