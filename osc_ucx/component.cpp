@@ -18,6 +18,8 @@ mca::Setting request_method = mca::Setting::choice(
     "How a put, and so its request, completes: by a non-blocking flush of the endpoint, or by a "
     "fence and an atomic");
 
+RequestMethod chosen_method() { return static_cast<RequestMethod>(request_method.value()); }
+
 int progress();
 
 mca::Counter windows{"ucx_windows", "Windows that osc godwit_ucx has served"};
@@ -38,7 +40,7 @@ std::unique_ptr<net::Transport> start_ucx() {
   if (!context || !(asked_for || context->has_preferred_device())) return nullptr;
   std::optional<Worker> worker = Worker::create(std::move(*context));
   if (!worker) return nullptr;
-  return make_transport(std::move(*worker), static_cast<RequestMethod>(request_method.value()));
+  return make_transport(std::move(*worker), chosen_method());
 }
 
 int open_component() {
@@ -50,7 +52,10 @@ int open_component() {
     if (!asked_for && !stands_in) return OPAL_ERR_NOT_AVAILABLE;
     if (mca::admit(mca_osc_godwit_ucx_component.osc_version)) {
       std::unique_ptr<net::Transport> transport = net::job_needs_network() ? start_ucx() : nullptr;
+      const bool fences = transport != nullptr && chosen_method() == RequestMethod::atomic;
       if (asked_for || transport != nullptr) component.start(std::move(transport));
+      // UCX's fence may be a flush of every endpoint, which over tcp each peer has to answer.
+      if (fences) component.progress_until_stopped();
     }
     return OPAL_SUCCESS;
   });

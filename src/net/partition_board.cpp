@@ -50,7 +50,8 @@ void open_remote_partition_board() {
   if (!transport || !transport->abilities().offloaded) return;
   try {
     remote_board = new PartitionBoard{
-        remote_name().c_str(), std::make_unique<Channel>(std::move(transport), partition_lock, no_messages)};
+        remote_name().c_str(),
+        std::make_unique<Channel>(std::move(transport), partition_lock, no_messages)};
   } catch (const std::bad_alloc&) {
     mca::warn_once("cannot register memory, so partitions travel as messages. Raise ulimit -l");
   }
@@ -68,7 +69,8 @@ bool has_local_partition_board(ProcessId process) {
 
 bool has_remote_partition_board(ProcessId process) {
   const auto job_of = [](ProcessId id) { return static_cast<std::uint64_t>(id) >> 32; };
-  return job_of(process) == job_of(mca::self()) && !mca::fetch(process, remote_name().c_str()).empty();
+  return job_of(process) == job_of(mca::self()) &&
+         !mca::fetch(process, remote_name().c_str()).empty();
 }
 
 }  // namespace godwit::net

@@ -154,7 +154,14 @@ void OscComponent::start(std::unique_ptr<net::Transport> transport) {
   engine_ = new Engine{traits_.name, *rings_, std::move(transport)};
 }
 
-void OscComponent::stop() { delete std::exchange(engine_, nullptr); }
+void OscComponent::progress_until_stopped() {
+  if (engine_ != nullptr && !std::exchange(holds_hook_, true)) hook_.add_user();
+}
+
+void OscComponent::stop() {
+  if (std::exchange(holds_hook_, false)) hook_.remove_user();
+  delete std::exchange(engine_, nullptr);
+}
 
 int OscComponent::progress() noexcept {
   if (!engine_->mutex.try_lock()) return 0;

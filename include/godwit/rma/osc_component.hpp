@@ -31,6 +31,8 @@ class OscComponent {
   /// From mca_open_component. With no transport, only windows within shared memory's reach are
   /// served. A rank that stays open without calling this makes all ranks decline each window.
   void start(std::unique_ptr<net::Transport> transport);
+  /// For a transport whose peers may wait for this process even while it has no window.
+  void progress_until_stopped();
   /// From osc_finalize.
   void stop();
 
@@ -49,6 +51,7 @@ class OscComponent {
   mca::ProgressHook hook_;
   Rings* rings_ = nullptr;  // Never freed, like the rings themselves.
   Engine* engine_ = nullptr;
+  bool holds_hook_ = false;
 };
 
 /// The entry points that are alike in every component.
