@@ -60,7 +60,8 @@ mca_btl_base_module_t** initialise(int* count, bool /*progress_threads*/, bool /
   // Open MPI frees the list.
   auto** modules = static_cast<mca_btl_base_module_t**>(std::malloc(sizeof(void*)));
   *count = 0;
-  if (modules == nullptr || (modules[0] = start_module()) == nullptr) {
+  if (modules != nullptr) modules[0] = start_module();
+  if (modules == nullptr || modules[0] == nullptr) {
     std::free(modules);
     Transport::publish_absence();
     return nullptr;

@@ -27,7 +27,8 @@ bool Native::send_at_once(const Call& call) {
     return false;
   }
   peer->link.count_message();
-  if ((sending_allowance_ -= static_cast<std::ptrdiff_t>(bytes + cache_line)) < 0) [[unlikely]] {
+  sending_allowance_ -= static_cast<std::ptrdiff_t>(bytes + cache_line);
+  if (sending_allowance_ < 0) [[unlikely]] {
     listen_briefly(*peer);
   }
   return true;

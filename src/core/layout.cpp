@@ -52,9 +52,11 @@ Run Cursor::take_part(std::size_t limit) {
   if (part.length == run_.length) {
     part.count = blocks_done = limit / run_.length;
     part.stride = run_.stride;
-  } else if ((used_ += part.length) == run_.length) {
+  } else if (used_ + part.length == run_.length) {
     used_ = 0;
     blocks_done = 1;
+  } else {
+    used_ += part.length;
   }
   run_.address = run_.block(blocks_done);
   run_.count -= blocks_done;

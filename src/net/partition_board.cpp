@@ -11,10 +11,7 @@ namespace godwit::net {
 namespace {
 
 constexpr const char* local_name = "godwit.part.local";
-constinit unsigned exchanges = 0;
-
-/// After a full finalize, PMIx would still give another node the first value of the same key.
-std::string remote_name() { return text("godwit.part.remote.", exchanges); }
+constexpr const char* remote_name = "godwit.part.remote";
 
 /// Never destroyed: a neighbour may read a finished send after this process has finalized.
 constinit PartitionBoard* local_board = nullptr;
@@ -39,7 +36,6 @@ constinit mca::Mutex partition_lock;
 
 void open_local_partition_board() {
   if (!part_component_wanted()) return;
-  ++exchanges;
   if (local_board != nullptr) return local_board->directory.publish_again();
   local_board = new PartitionBoard{local_name, nullptr};
 }
@@ -50,8 +46,7 @@ void open_remote_partition_board() {
   if (!transport || !transport->abilities().offloaded) return;
   try {
     remote_board = new PartitionBoard{
-        remote_name().c_str(),
-        std::make_unique<Channel>(std::move(transport), partition_lock, no_messages)};
+        remote_name, std::make_unique<Channel>(std::move(transport), partition_lock, no_messages)};
   } catch (const std::bad_alloc&) {
     mca::warn_once("cannot register memory, so partitions travel as messages. Raise ulimit -l");
   }
@@ -69,8 +64,7 @@ bool has_local_partition_board(ProcessId process) {
 
 bool has_remote_partition_board(ProcessId process) {
   const auto job_of = [](ProcessId id) { return static_cast<std::uint64_t>(id) >> 32; };
-  return job_of(process) == job_of(mca::self()) &&
-         !mca::fetch(process, remote_name().c_str()).empty();
+  return job_of(process) == job_of(mca::self()) && !mca::fetch(process, remote_name).empty();
 }
 
 }  // namespace godwit::net

@@ -27,9 +27,9 @@ std::byte* BatchWriter::write_shape(Remainder& rest, std::byte* place, std::size
   while (bytes < rest.bytes) {
     const std::size_t for_steps = shape.steps * sizeof(Step);
     std::size_t most = room > for_steps ? (room - for_steps) >> share : 0;
-    if (most >= rest.bytes) {
-      most = rest.bytes;
-    } else if ((most = effect.whole_elements(most)) <= bytes) {
+    const bool all_fits = most >= rest.bytes;
+    most = all_fits ? rest.bytes : effect.whole_elements(most);
+    if (!all_fits && most <= bytes) {
       if (effect.whole_elements(bytes) == bytes) break;
       most = effect.whole_elements(bytes) + effect.reduction.element_size();
     }

@@ -33,7 +33,8 @@ void ResultQueue::deliver(const std::byte* results, std::size_t bytes, Status st
     if (status != Status::ok) entry.status = status;
     results += part;
     bytes -= part;
-    if ((entry.left -= part) > 0) return;
+    entry.left -= part;
+    if (entry.left > 0) return;
     finish(entry.request, entry.status);
     entries_.pop_front();
   }

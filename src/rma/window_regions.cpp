@@ -7,9 +7,9 @@ namespace {
 /// The entry of `regions` that holds `address`, or null. Its values have a size.
 template <class Regions>
 auto* holder_of(Regions& regions, Address address) {
-  auto next = regions.upper_bound(address);
-  const bool held = next != regions.begin() && address - (--next)->first < next->second.size;
-  return held ? &*next : nullptr;
+  const auto next = regions.upper_bound(address);
+  auto* last = next == regions.begin() ? nullptr : &*std::prev(next);
+  return last != nullptr && address - last->first < last->second.size ? last : nullptr;
 }
 
 /// `end_at(address)` gives the end of the region that holds the address, or 0. Regions may adjoin,
@@ -19,7 +19,8 @@ bool all_in_regions(const Operation& operation, EndAt end_at) {
   auto covered = [&end_at](Address low, Address high) {
     if (high < low) return false;
     while (low < high) {
-      if ((low = end_at(low)) == 0) return false;
+      low = end_at(low);
+      if (low == 0) return false;
     }
     return true;
   };

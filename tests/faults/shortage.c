@@ -61,6 +61,7 @@ CASE(no_descriptor_is_left) {
 
 // The command inherits none of Godwit's shared memory, and the window is none the worse.
 WINDOW_CASE(rank_runs_a_command, SMALL) {
+  // NOLINTNEXTLINE(bugprone-command-processor): a shell is the point.
   CHECK_EQ(system("! ls -l /proc/self/fd/ | grep godwit | grep memfd"), 0);
   use_both_ends(w, SMALL);
 }

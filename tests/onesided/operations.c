@@ -153,7 +153,7 @@ static void store(const Type* t, char* to, Value value) {
 static Value sample(const Type* t, int i, int salt) {
   const int number = (i * (salt + 3) + salt * salt + 2) % 11 - 5;
   if (t->allows == LOGIC) return number > 0;
-  return number + (i * 5 + salt) % 7 * I;
+  return (float)number + (float)((i * 5 + salt) % 7) * I;
 }
 
 static uint64_t combine_integers(MPI_Op op, uint64_t a, uint64_t b) {

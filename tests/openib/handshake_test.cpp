@@ -187,6 +187,7 @@ TEST_P(Handshakes, TheServiceThreadAndTheProgramExcludeEachOther) {
     }};
     {
       std::vector<std::jthread> programs;
+      programs.reserve(job.processes.size());
       for (Process& process : job.processes) {
         programs.emplace_back([&process] {
           for (unsigned peer = 0; peer < ranks; ++peer) process.connect(peer);

@@ -34,7 +34,7 @@ static MPI_Request init_shaped(bool sends, const Shape* shape, int* buffer, int 
   MPI_Datatype whole, spaced;
   MPI_Request request;
   MPI_Type_contiguous(shape->count, shape->type, &whole);
-  MPI_Type_create_resized(whole, 0, sizeof(int[SHAPE_SPREAD]) * shape->elements, &spaced);
+  MPI_Type_create_resized(whole, 0, (MPI_Aint)sizeof(int[SHAPE_SPREAD]) * shape->elements, &spaced);
   MPI_Type_commit(&spaced);
   buffer += shape->start;
   if (sends) {

@@ -1,17 +1,18 @@
 #include "usage.h"
 
 #include <dirent.h>
+#include <stdlib.h>
 #include <time.h>
 #include <unistd.h>
 
 #include "harness.h"
 
 long resident_bytes(void) {
-  long pages = 0;
+  char pages[32] = "";
   FILE* file = fopen("/proc/self/statm", "r");
-  CHECK(file && fscanf(file, "%*s %ld", &pages) == 1, "cannot read /proc/self/statm");
+  CHECK(file && fscanf(file, "%*s %31s", pages) == 1, "cannot read /proc/self/statm");
   fclose(file);
-  return pages * sysconf(_SC_PAGESIZE);
+  return strtol(pages, NULL, 10) * sysconf(_SC_PAGESIZE);
 }
 
 int open_descriptors(void) {

@@ -91,7 +91,9 @@ bool apply(std::string_view item, Settings& settings, bool& applies) {
 }  // namespace
 
 bool Fault::strikes() {
-  if (at == 0 || ++calls < at || (calls > at && !lasts)) return false;
+  if (at == 0) return false;
+  ++calls;
+  if (calls < at || (calls > at && !lasts)) return false;
   ++local().counters.traffic.injected_failures;
   return true;
 }

@@ -45,8 +45,8 @@ class Neighbour {
   [[nodiscard]] std::byte* map(HeapRef ref) {
     // Acquire pairs with the release in map_segment, for a thread that did not map it itself.
     std::byte* segment = segments_[segment_of(ref)].load(std::memory_order_acquire);
-    if (segment == nullptr && (segment = map_segment(segment_of(ref))) == nullptr) return nullptr;
-    return segment + offset_of(ref);
+    if (segment == nullptr) segment = map_segment(segment_of(ref));
+    return segment == nullptr ? nullptr : segment + offset_of(ref);
   }
 
   /// The ring from the caller to the neighbour, which its Inbox then lists. Ask once for each lane.

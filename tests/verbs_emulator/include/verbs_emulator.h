@@ -38,7 +38,7 @@ struct verbs_emulator_controls {
 };
 
 static inline const struct verbs_emulator_controls* verbs_emulator(void) {
-  void* program = dlopen(NULL, RTLD_LAZY);
+  void* program = dlopen(NULL, RTLD_LAZY);  // NOLINT(modernize-use-nullptr): C includes this.
   void* controls = dlsym(program, "verbs_emulator_controls_v1");
   dlclose(program);
   return (const struct verbs_emulator_controls*)controls;
