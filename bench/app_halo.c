@@ -7,6 +7,8 @@
 
 enum { AXES = 3, FACES = 2 * AXES, SIDE = 16, PADDED = SIDE + 2 };
 
+enum { BY_MESSAGES, BY_LOOPS };
+
 typedef uint64_t Plane[PADDED][PADDED];
 
 // Of all cells, and of all cells with the signs of a chessboard.
@@ -91,6 +93,20 @@ static void exchange_faces(void) {
   MPI_Waitall(2 * FACES, requests, MPI_STATUSES_IGNORE);
 }
 
+// What the exchange cannot beat: a rank copies its own faces by plain loops, and nothing crosses.
+static void wrap_faces(void) {
+  for (int i = 1; i <= SIDE; ++i) {
+    for (int j = 1; j <= SIDE; ++j) {
+      cells[0][i][j] = cells[SIDE][i][j];
+      cells[SIDE + 1][i][j] = cells[1][i][j];
+      cells[i][0][j] = cells[i][SIDE][j];
+      cells[i][SIDE + 1][j] = cells[i][1][j];
+      cells[i][j][0] = cells[i][j][SIDE];
+      cells[i][j][SIDE + 1] = cells[i][j][1];
+    }
+  }
+}
+
 static void sweep(Plane* restrict from, Plane* restrict to) {
   for (int z = 1; z <= SIDE; ++z) {
     for (int y = 1; y <= SIDE; ++y) {
@@ -103,9 +119,8 @@ static void sweep(Plane* restrict from, Plane* restrict to) {
 }
 
 static void run_steps(const Case* self, long rounds) {
-  (void)self;
   for (long round = 0; round < rounds; ++round) {
-    exchange_faces();
+    self->variant == BY_LOOPS ? wrap_faces() : exchange_faces();
     sweep(cells, next);
     Plane* const swept = next;
     next = cells;
@@ -139,4 +154,6 @@ static void close_grid(const Case* self) {
 void add_halo_case(void) {
   static const Kernel kernel = {open_grid, reset_grid, run_steps, verify_grid, close_grid};
   add_case((Case){.kernel = &kernel, .seconds = 0.2, .steps = 1}, "app/halo");
+  add_case((Case){.kernel = &kernel, .seconds = 0.1, .steps = 1, .variant = BY_LOOPS},
+           "floor/halo");
 }

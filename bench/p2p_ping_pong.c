@@ -65,6 +65,19 @@ static void run_ping_pong(const Case* self, long rounds) {
   }
 }
 
+// Each rank reads and writes the whole buffer between two hops, so none of it can stay in the cache
+// of the core that copied it last. The changes cancel out over a round trip.
+static void run_rewritten(const Case* self, long rounds) {
+  (void)self;
+  const double change = ball.serves ? 1 : -1;
+  for (long round = 0; round < rounds; ++round) {
+    if (!ball.serves) receive_ball(STANDARD);
+    for (int word = 0; word < count; ++word) ball.words[word] += change;
+    send_ball(STANDARD);
+    if (ball.serves) receive_ball(STANDARD);
+  }
+}
+
 static bool verify_ping_pong(const Case* self, long rounds) {
   (void)self;
   return ball_is_whole(&ball, rounds);
@@ -126,6 +139,13 @@ void add_ping_pong_cases(void) {
   for (Mode mode = BUFFERED; mode <= PERSISTENT; ++mode) {
     add(mode, contiguous(1), "8");
     add(mode, contiguous(KIB), "8K");
+  }
+  static const Kernel rewritten = {open_ping_pong, reset_ping_pong, run_rewritten, verify_ping_pong,
+                                   close_ping_pong};
+  for (int words = 6 * KIB; words <= 400 * KIB; words *= 4) {
+    add_case(
+        (Case){.kernel = &rewritten, .seconds = seconds, .steps = 2, .shape = contiguous(words)},
+        "rewritten/%s", size_name(words));
   }
   static const Kernel allreduce = {reset_allreduce, reset_allreduce, run_allreduce,
                                    verify_allreduce, reset_allreduce};

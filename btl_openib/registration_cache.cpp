@@ -4,6 +4,7 @@
 
 #include "failure.hpp"
 #include "godwit/mca/message.hpp"
+#include "godwit/net/btl.hpp"
 #include "parameters.hpp"
 
 namespace godwit::openib {
@@ -43,8 +44,10 @@ RegistrationCache::~RegistrationCache() { mca_rcache_base_module_destroy(cache_)
 
 Keys* RegistrationCache::acquire(void* base, std::size_t size, std::uint32_t access) {
   mca_rcache_base_registration_t* entry = nullptr;
+  const std::uint32_t flags =
+      (access & net::register_uncached) != 0 ? MCA_RCACHE_FLAGS_CACHE_BYPASS : 0;
   const int status =
-      cache_->rcache_register(cache_, base, std::max<std::size_t>(size, 1), 0,
+      cache_->rcache_register(cache_, base, std::max<std::size_t>(size, 1), flags,
                               static_cast<std::int32_t>(access & MCA_RCACHE_ACCESS_ANY), &entry);
   if (status == OPAL_SUCCESS) return &reinterpret_cast<Entry*>(entry)->keys;
   if (status == OPAL_ERR_OUT_OF_RESOURCE && !warned_.exchange(true)) {

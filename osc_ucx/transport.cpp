@@ -180,7 +180,8 @@ class UcxTransport final : public net::Transport {
 
   [[nodiscard]] bool idle() const override { return operations_.in_use() == 0; }
 
-  [[nodiscard]] std::unique_ptr<Registration> expose(void* memory, std::size_t bytes) override {
+  [[nodiscard]] std::unique_ptr<Registration> expose(void* memory, std::size_t bytes,
+                                                     net::Caching /*caching*/) override {
     return worker_.context().expose(memory, bytes);
   }
 

@@ -73,6 +73,11 @@ class ShmReceive final : public Route {
  private:
   Advance pull(Range ready) {
     for (; !ready.empty(); ready = ledger_.next(flags_, ready.end())) {
+      // Only the last range is shared, so this copies a step at a time until that is in sight.
+      if (ready.count < ledger_.missing() && worth_sharing(ready)) {
+        ready.count =
+            std::clamp<std::size_t>(worth_a_call / notice_.partition_bytes, 1, ready.count);
+      }
       ledger_.take(ready);
       if (ledger_.missing() == 0 && worth_sharing(ready)) return share(ready);
       const std::size_t from = first_uncopied(ready.first);

@@ -99,7 +99,8 @@ void Native::prepare_offer(Flow& flow) {
   if (flow.start == nullptr) return;
   if (link.neighbour() == nullptr) {
     // Registered memory is too scarce for a flood of spilled messages.
-    if (flow.spilled == nullptr) flow.exposure = channel_->expose(flow.start, flow.left);
+    if (flow.spilled == nullptr)
+      flow.exposure = channel_->expose(flow.start, flow.left, net::Caching::on);
     if (flow.exposure == nullptr) flow.start = nullptr;
     if (flow.exposure != nullptr && channel_->abilities().rdma) counters.rdma.add();
   } else if (flow.spilled == nullptr && flow.left > least_piece && !mca::oversubscribed() &&
@@ -155,7 +156,7 @@ bool Native::fetch_from_neighbour(Flow& flow, const Offer& offer) {
   if (offer.sender_waits && offer.source.shared == shm::HeapRef::none) {
     flow.way = flow.peer->chooser.choose();
     flow.timed_since = mca::now();
-    if (flow.way == RouteChooser::ring) return false;
+    if (flow.way == LargeWay::ring) return false;
   }
   // It lies with the sender, who hears `help` before `taken` and so knows when both are done.
   auto& copy = *new (meeting) SharedCopy{flow.left, least_piece};

@@ -5,9 +5,9 @@
 #include <memory>
 #include <unordered_map>
 
+#include "godwit/core/faster_way.hpp"
 #include "link.hpp"
 #include "matcher.hpp"
-#include "route_chooser.hpp"
 #include "wire.hpp"
 
 namespace godwit::pml {
@@ -35,6 +35,9 @@ struct NativeOp : Operation, Posted {
   NativeOp* next = nullptr;
 };
 
+/// How a large message comes from a neighbour.
+enum class LargeWay : std::uint8_t { kernel, ring };
+
 struct Peer;
 class Native;
 
@@ -60,9 +63,9 @@ struct Flow final : net::Completion {
   /// Whether the record that begins the message has been written.
   bool begun = false;
   bool dense = false;
-  /// For a receive whose time the peer's RouteChooser wants to know. Zero if it does not.
+  /// For a receive whose time the peer's chooser wants to know. Zero if it does not.
   std::uint64_t timed_since = 0;
-  RouteChooser::Way way = RouteChooser::kernel;
+  LargeWay way = LargeWay::kernel;
   Token counterpart = 0;
   /// The payload, if it lies in one piece.
   std::byte* start = nullptr;
@@ -125,7 +128,7 @@ struct Peer {
   std::size_t unexpected_bytes = 0;
   bool told_to_stop = false;
   unsigned taken_since_stop = 0;
-  RouteChooser chooser;
+  FasterWay<LargeWay> chooser;
   std::unordered_map<ContextId, ExtendedId> aliases;
 };
 

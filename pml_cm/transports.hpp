@@ -12,7 +12,7 @@ namespace godwit::pml {
 
 struct Settings {
   mca::Setting shm_eager_limit = mca::Setting::number(
-      "shm_eager_limit", "128k", 0, 1U << 30,
+      "shm_eager_limit", "32k", 0, 1U << 30,
       "Largest message that goes to a rank of the same node before its receive is posted");
   mca::Setting network_eager_limit =
       mca::Setting::number("network_eager_limit", "64k", 0, 1U << 30,

@@ -20,7 +20,8 @@ struct Options {
   Names patterns;
   std::string launcher = "mpirun -n 2";
   Names contenders;
-  Names groups{"rma/allocate", "rma/alloc_mem", "rma/dynamic", "rma/malloc", "p2p", "part", "app"};
+  Names groups{"rma/allocate", "rma/alloc_mem", "rma/dynamic", "rma/malloc",
+               "p2p",          "rewritten",     "part",        "app"};
   bool no_floors = false;
   bool json = false;
   std::string svg_file;

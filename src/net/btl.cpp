@@ -249,8 +249,9 @@ class BtlTransport final : public Transport {
     return delivery_->catch_up() || (rdma_ && rdma_->has_stalled());
   }
 
-  [[nodiscard]] std::unique_ptr<Registration> expose(void* memory, std::size_t bytes) override {
-    return rdma_->expose(memory, bytes);
+  [[nodiscard]] std::unique_ptr<Registration> expose(void* memory, std::size_t bytes,
+                                                     Caching caching) override {
+    return rdma_->expose(memory, bytes, caching);
   }
 
   [[nodiscard]] std::unique_ptr<RemoteMemory> import(Endpoint& owner, Address start,

@@ -5,6 +5,7 @@
 
 #include "godwit/core/copy.hpp"
 #include "godwit/mca/message.hpp"
+#include "godwit/net/btl.hpp"
 
 namespace godwit::net {
 namespace {
@@ -18,10 +19,13 @@ constexpr std::size_t most_slabs = 16;
 
 class BtlRegistration final : public Registration {
  public:
-  BtlRegistration(mca_btl_base_module_t& btl, void* memory, std::size_t bytes) : btl_{btl} {
+  BtlRegistration(mca_btl_base_module_t& btl, void* memory, std::size_t bytes,
+                  Caching caching = Caching::on)
+      : btl_{btl} {
     if (btl.btl_register_mem == nullptr || bytes == 0) return;
-    handle_ = btl.btl_register_mem(&btl, MCA_BTL_ENDPOINT_ANY, memory, bytes,
-                                   MCA_BTL_REG_FLAG_ACCESS_ANY);
+    handle_ = btl.btl_register_mem(
+        &btl, MCA_BTL_ENDPOINT_ANY, memory, bytes,
+        MCA_BTL_REG_FLAG_ACCESS_ANY | (caching == Caching::off ? register_uncached : 0));
     failed_ = handle_ == nullptr;
   }
   ~BtlRegistration() override {
@@ -109,8 +113,8 @@ Abilities BtlRdma::abilities() const {
           .atomics_mix = (btl_.btl_atomic_flags & MCA_BTL_ATOMIC_SUPPORTS_GLOB) != 0};
 }
 
-std::unique_ptr<Registration> BtlRdma::expose(void* memory, std::size_t bytes) {
-  auto registration = std::make_unique<BtlRegistration>(btl_, memory, bytes);
+std::unique_ptr<Registration> BtlRdma::expose(void* memory, std::size_t bytes, Caching caching) {
+  auto registration = std::make_unique<BtlRegistration>(btl_, memory, bytes, caching);
   if (registration->failed()) return nullptr;
   return registration;
 }

@@ -41,7 +41,8 @@ class BtlRdma {
 
   [[nodiscard]] mca_btl_base_module_t& module() const { return btl_; }
   [[nodiscard]] Abilities abilities() const;
-  [[nodiscard]] std::unique_ptr<Registration> expose(void* memory, std::size_t bytes);
+  [[nodiscard]] std::unique_ptr<Registration> expose(void* memory, std::size_t bytes,
+                                                     Caching caching);
   [[nodiscard]] std::unique_ptr<RemoteMemory> import(Endpoint& owner, mca_btl_base_endpoint_t& path,
                                                      Address start, Bytes key);
   [[nodiscard]] Outcome post(const Transfer& transfer);

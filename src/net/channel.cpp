@@ -69,9 +69,9 @@ Link& Channel::link_to(ProcessId process) {
   return *recent_;
 }
 
-std::unique_ptr<Registration> Channel::expose(void* memory, std::size_t bytes) {
+std::unique_ptr<Registration> Channel::expose(void* memory, std::size_t bytes, Caching caching) {
   if (!abilities_.rdma) return std::make_unique<Unregistered>();
-  return transport_->expose(memory, bytes);
+  return transport_->expose(memory, bytes, caching);
 }
 
 std::unique_ptr<RemoteMemory> Channel::import(Endpoint& owner, Address start, Bytes key) {

@@ -71,15 +71,31 @@ int test(ompi_win_t* win, int* flag) {
   return code;
 }
 
-int lock(int type, int rank, int assertions, ompi_win_t* win) {
-  const Hold hold = type == MPI_LOCK_EXCLUSIVE ? Hold::exclusive : Hold::shared;
-  return synchronise([&] {
-    return module_of(win).window.lock(rank, unchecked(assertions) ? Hold::unchecked : hold);
-  });
+/// For the shortest ways. The call that is due to run Open MPI's loop has to take a longer one.
+[[gnu::always_inline]] inline bool progress_is_due() {
+  return (counters::only_tally.calls.load(std::memory_order_relaxed) + 1) % calls_per_progress == 0;
 }
 
-int unlock(int rank, ompi_win_t* win) {
+[[gnu::noinline]] int lock_any(int rank, Hold hold, ompi_win_t* win) {
+  return synchronise([&] { return module_of(win).window.lock(rank, hold); });
+}
+
+[[gnu::hot]] int lock(int type, int rank, int assertions, ompi_win_t* win) {
+  const Hold checked = type == MPI_LOCK_EXCLUSIVE ? Hold::exclusive : Hold::shared;
+  const Hold hold = unchecked(assertions) ? Hold::unchecked : checked;
+  if (progress_is_due() || !module_of(win).window.try_lock_recent(rank, hold)) [[unlikely]] {
+    return lock_any(rank, hold, win);
+  }
+  counters::Tally::step(counters::only_tally.calls);
+  return MPI_SUCCESS;
+}
+
+[[gnu::noinline]] int unlock_any(int rank, ompi_win_t* win) {
   return mca::guarded([&] { return to_mpi(module_of(win).window.unlock(rank)); });
+}
+
+[[gnu::hot]] int unlock(int rank, ompi_win_t* win) {
+  return module_of(win).window.try_unlock_recent(rank) ? MPI_SUCCESS : unlock_any(rank, win);
 }
 
 int lock_all(int assertions, ompi_win_t* win) {
@@ -125,13 +141,10 @@ template <Until until>
 
 template <Until until>
 [[gnu::hot]] int flush(int rank, ompi_win_t* win) {
-  // The call that is due to run Open MPI's loop takes the longer way.
-  std::atomic<std::uint64_t>& calls = counters::only_tally.calls;
-  if (module_of(win).window.recent(rank) == nullptr ||
-      (calls.load(std::memory_order_relaxed) + 1) % calls_per_progress == 0) [[unlikely]] {
+  if (module_of(win).window.recent(rank) == nullptr || progress_is_due()) [[unlikely]] {
     return flush_any<until>(rank, win);
   }
-  counters::Tally::step(calls);
+  counters::Tally::step(counters::only_tally.calls);
   if constexpr (until == Until::complete) order_stores_before_loads();
   return MPI_SUCCESS;
 }

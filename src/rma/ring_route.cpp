@@ -69,6 +69,18 @@ bool RingRoute::copy_without_ring(const Operation& operation) {
   return true;
 }
 
+void RingRoute::copy_mapped(const Piece& piece, std::byte* mapped) {
+  const bool put = piece.effect.action == Action::put;
+  const std::size_t size_class = std::min<std::size_t>(std::bit_width(piece.bytes / MiB) / 2, 2);
+  FasterWay<Copiers>& chooser = copiers_[put ? 1 : 0][size_class];
+  const Copiers copiers = chooser.choose();
+  const std::uint64_t start = mca::now();
+  if (copiers == Copiers::one || !copy_together(piece, mapped)) {
+    copy_bytes(put ? mapped : piece.result, put ? piece.source : mapped, piece.bytes);
+  }
+  chooser.record(copiers, piece.bytes, mca::now() - start);
+}
+
 bool RingRoute::copy_together(const Piece& piece, std::byte* mapped) {
   if (mca::oversubscribed() || neighbour_absent()) return false;
   dispatch(false);

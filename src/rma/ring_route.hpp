@@ -2,6 +2,7 @@
 // and cross-process copies while it is not.
 #pragma once
 
+#include "godwit/core/faster_way.hpp"
 #include "process_state.hpp"
 #include "rings.hpp"
 #include "route.hpp"
@@ -18,11 +19,12 @@ class RingRoute final : public Route, private FarMemory {
   int advance() override;
   [[nodiscard]] bool busy() const override { return Route::busy() || !flights_.empty(); }
 
-  /// Does a large contiguous put or get together with the neighbour. `mapped` is the target's place
-  /// in this process, or null. Returns false, having done nothing, if the neighbour is not there.
-  [[nodiscard]] bool copy_together(const Piece& piece, std::byte* mapped);
+  /// Does a large contiguous put or get, whose target lies at `mapped` in this process. The
+  /// neighbour takes part if that has been faster.
+  void copy_mapped(const Piece& piece, std::byte* mapped);
 
  private:
+  enum class Copiers : std::uint8_t { one, both };
   /// A batch in the ring.
   struct Flight {
     std::uint64_t completes;  // The ticket that it finishes.
@@ -31,6 +33,8 @@ class RingRoute final : public Route, private FarMemory {
   };
 
   [[nodiscard]] bool neighbour_absent();
+  /// `mapped` may be null. Returns false, having done nothing, if the neighbour is not there.
+  [[nodiscard]] bool copy_together(const Piece& piece, std::byte* mapped);
   [[nodiscard]] bool copy_without_ring(const Operation& operation);
   [[nodiscard]] std::byte* reserve(std::size_t bytes);
   void dispatch(bool rewind);
@@ -50,6 +54,7 @@ class RingRoute final : public Route, private FarMemory {
   shm::RingReader harvested_;
   std::deque<Flight> flights_;
   std::byte* open_record_ = nullptr;  // Null while the batch is written in `staging_`.
+  std::array<std::array<FasterWay<Copiers>, 3>, 2> copiers_;  // For gets and puts, by size.
   bool absent_ = false;
   std::uint64_t last_pulse_ = 0;
   unsigned idle_polls_ = 0;

@@ -105,6 +105,37 @@ class Window {
   /// Ends the exposure epoch if every origin has completed; with `block`, once they have.
   [[nodiscard]] Status end_exposure(bool block, bool& ended);
 
+  /// The shortest ways to lock and unlock: on a recent target, with nothing to wait for. False
+  /// means that nothing was done.
+  [[nodiscard, gnu::always_inline]] bool try_lock_recent(int rank, Hold hold) {
+    Target* target = with_mapped_lock(rank);
+    const Epoch epoch = epoch_.load(std::memory_order_relaxed);
+    if (target == nullptr || target->hold != Hold::none ||
+        (epoch != Epoch::none && epoch != Epoch::lock)) {
+      return false;
+    }
+    WindowLock lock{*target->mapped_lock};
+    if (hold == Hold::exclusive ? !lock.try_lock_exclusive()
+                                : hold == Hold::shared && !lock.try_lock_shared(false)) {
+      return false;
+    }
+    epoch_.store(Epoch::lock, std::memory_order_relaxed);
+    ++locks_held_;
+    target->hold = hold;
+    target->open.store(true, std::memory_order_relaxed);
+    return true;
+  }
+  [[nodiscard, gnu::always_inline]] bool try_unlock_recent(int rank) {
+    Target* target = with_mapped_lock(rank);
+    if (target == nullptr || target->hold <= Hold::unchecked ||
+        target->dirty.load(std::memory_order_relaxed) ||
+        epoch_.load(std::memory_order_relaxed) != Epoch::lock) {
+      return false;
+    }
+    release_mapped(*target);
+    if (--locks_held_ == 0) epoch_.store(Epoch::none, std::memory_order_relaxed);
+    return true;
+  }
   [[nodiscard]] Status lock(int rank, Hold hold);
   [[nodiscard]] Status unlock(int rank);
   [[nodiscard]] Status lock_all(bool unchecked);
@@ -137,8 +168,8 @@ class Window {
   void refresh_regions(Target& target);
 
  private:
-  /// A larger copy comes from memory and not from a cache, and two cores then do it faster.
-  static constexpr std::size_t largest_quick = 16 * MiB;
+  /// Two cores may do a larger copy faster than one.
+  static constexpr std::size_t largest_quick = 512 * KiB;
 
   enum class Epoch : std::uint8_t { none, fence, start, lock, lock_all };
   struct OwnRegion {
@@ -147,6 +178,11 @@ class Window {
   };
   class LockAccess;
 
+  void set_epoch(Epoch epoch, bool all_open) {
+    epoch_.store(epoch, std::memory_order_relaxed);
+    all_open_.store(all_open, std::memory_order_relaxed);
+  }
+  [[nodiscard]] bool may_begin_epoch() const { return epoch_ <= Epoch::fence; }
   [[nodiscard]] Target* find_open(int rank) const {
     Target* target = targets_.find(rank);
     // Acquire pairs with the release in describe.
@@ -154,6 +190,17 @@ class Window {
         target != nullptr && target->described.load(std::memory_order_acquire) &&
         (all_open_.load(std::memory_order_relaxed) || target->open.load(std::memory_order_acquire));
     return usable ? target : nullptr;
+  }
+  [[nodiscard, gnu::always_inline]] Target* with_mapped_lock(int rank) const {
+    Target* target = recent_[static_cast<unsigned>(rank) % recent_.size()];
+    return target != nullptr && target->rank == rank && target->mapped_lock != nullptr ? target
+                                                                                       : nullptr;
+  }
+  [[gnu::always_inline]] static void release_mapped(Target& target) {
+    target.open.store(false, std::memory_order_relaxed);
+    const bool exclusive = std::exchange(target.hold, Hold::none) == Hold::exclusive;
+    target.mapped_lock->fetch_add(LockWord::state, WindowLock<LockWords>::release(exclusive));
+    complete_update_as_fence();
   }
   /// Sets the piece's address. False unless the target's span is fresh and holds it.
   [[nodiscard, gnu::always_inline]] static bool place(const Target& target,
@@ -189,7 +236,8 @@ class Window {
   [[nodiscard]] Status admit(Target& target);
   [[nodiscard]] Route& route(Target& target);
   [[nodiscard]] const Span* locate(Target& target, const Operation& operation, bool has_request);
-  void note_issued(Target& target, bool buffers_in_use);
+  void note_recent(Target& target);
+ void note_issued(Target& target, bool buffers_in_use);
   Status finish_operations(Target& target, Until until);
   Status finish_operations(Until until);
 
@@ -204,8 +252,6 @@ class Window {
   void barrier();
   void take_post(Target& target);
   [[nodiscard]] Target* find_posted(int rank);
-  void set_epoch(Epoch epoch, bool all_open);
-  [[nodiscard]] bool may_begin_epoch() const { return epoch_ <= Epoch::fence; }
 
   // window_passive.cpp
   void acquire(Target& target, Hold hold);
@@ -216,7 +262,7 @@ class Window {
   void release(std::span<Target* const> targets);
   Status release_all();
 
-  std::array<const Target*, 128> recent_{};
+  std::array<Target*, 128> recent_{};
   TargetTable targets_;
   /// Every target may be addressed, with no lock to take or post to wait for.
   std::atomic<bool> all_open_{false};

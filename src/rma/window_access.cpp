@@ -27,6 +27,11 @@ void Window::note_issued(Target& target, bool buffers_in_use) {
   any_dirty_.store(true, std::memory_order_relaxed);
 }
 
+void Window::note_recent(Target& target) {
+  if (target.ranges == nullptr || mca::multithreaded()) return;
+  recent_[static_cast<unsigned>(target.rank) % recent_.size()] = &target;
+}
+
 bool Window::try_access(int rank, std::ptrdiff_t displacement, Piece& piece, bool at_once) {
   Target* target = find_open(rank);
   if (target == nullptr && epoch_ == Epoch::start) target = find_posted(rank);
@@ -37,8 +42,7 @@ bool Window::try_access(int rank, std::ptrdiff_t displacement, Piece& piece, boo
   if (piece.effect.atomic() &&
       (target->ranges == nullptr || target->dirty.load(std::memory_order_acquire)))
     return false;
-  if (target->ranges != nullptr && !mca::multithreaded())
-    recent_[static_cast<unsigned>(rank) % recent_.size()] = target;
+  note_recent(*target);
   counters::Tally::step(counters::tally().mapped);
   perform(piece, target->span.shift, target->ranges);
   return true;
@@ -109,6 +113,7 @@ Status Window::access(int rank, std::ptrdiff_t displacement, Operation& operatio
                                ? finish_operations(other, Until::complete)
                                : Status::ok;
     if (earlier != Status::ok) return earlier;
+ note_recent(other);
     counters::Tally::step(counters::tally().mapped);
     if (!try_copy_together(other, span, operation)) {
       RangeLocks& ranges =
@@ -127,12 +132,13 @@ Status Window::access(int rank, std::ptrdiff_t displacement, Operation& operatio
 
 bool Window::try_copy_together(Target& target, const Span& span, const Operation& operation) {
   if (operation.bytes <= largest_quick || operation.effect.atomic() || !operation.contiguous() ||
-      target.rank == plan_.rank || by_network(target) || mca::multithreaded()) {
+      target.rank == plan_.rank || by_network(target) || mca::multithreaded() ||
+      mca::oversubscribed()) {
     return false;
   }
   const Piece piece = operation.piece();
-  return engine_.ring_route(target.process)
-      .copy_together(piece, pointer_to(piece.target + span.shift));
+  engine_.ring_route(target.process).copy_mapped(piece, pointer_to(piece.target + span.shift));
+  return true;
 }
 
 Status Window::finish_operations(Target& target, Until until) {

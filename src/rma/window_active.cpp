@@ -3,11 +3,6 @@
 
 namespace godwit::rma {
 
-void Window::set_epoch(Epoch epoch, bool all_open) {
-  epoch_.store(epoch, std::memory_order_relaxed);
-  all_open_.store(all_open, std::memory_order_relaxed);
-}
-
 void Window::signal(Target& target, Signal::Kind kind, int value) {
   const Signal message{id(), kind, value};
   if (target.rank == plan_.rank) return receive(message);

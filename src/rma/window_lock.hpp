@@ -18,6 +18,19 @@ enum class LockWord : std::uint8_t { state, next_ticket, serving };
 /// One rank's lock in one window. Starts as zeros.
 struct alignas(line_pair) LockWords {
   std::array<std::atomic<std::uint64_t>, 3> words;
+
+  // Sequentially consistent: a lock orders its holders' loads and stores, and so does an unlock.
+  std::uint64_t fetch_add(LockWord word, std::uint64_t operand) {
+    return at(word).fetch_add(operand);
+  }
+  std::uint64_t compare_swap(LockWord word, std::uint64_t expected, std::uint64_t desired) {
+    at(word).compare_exchange_strong(expected, desired);
+    return expected;
+  }
+  std::uint64_t read(LockWord word) { return at(word).load(); }
+
+ private:
+  std::atomic<std::uint64_t>& at(LockWord word) { return words[static_cast<std::size_t>(word)]; }
 };
 
 /// `Words` has fetch_add(word, operand), compare_swap(word, expected, desired) and read(word),
@@ -54,8 +67,12 @@ class WindowLock {
     for (attempt = 0; state >= writer;) state = read_after_pause(LockWord::state, attempt++, 0);
   }
 
+  [[nodiscard]] bool try_lock_exclusive() {
+    return words_.compare_swap(LockWord::state, 0, writer) == 0;
+  }
+
   void lock_exclusive() {
-    if (words_.compare_swap(LockWord::state, 0, writer) == 0) return;
+    if (try_lock_exclusive()) return;
     add(waiting_writer);
     const std::uint64_t ticket = words_.fetch_add(LockWord::next_ticket, 1);
     unsigned attempt = 0;

@@ -14,17 +14,16 @@ class Window::LockAccess {
   }
 
   std::uint64_t fetch_add(LockWord word, std::uint64_t operand) {
-    return target_.mapped_lock != nullptr ? mapped(word).fetch_add(operand)
+    return target_.mapped_lock != nullptr ? target_.mapped_lock->fetch_add(word, operand)
                                           : engine_.fetch_add(remote(word), operand);
   }
   std::uint64_t compare_swap(LockWord word, std::uint64_t expected, std::uint64_t desired) {
-    if (target_.mapped_lock == nullptr)
-      return engine_.compare_swap(remote(word), expected, desired);
-    mapped(word).compare_exchange_strong(expected, desired);
-    return expected;
+    return target_.mapped_lock != nullptr
+               ? target_.mapped_lock->compare_swap(word, expected, desired)
+               : engine_.compare_swap(remote(word), expected, desired);
   }
   std::uint64_t read(LockWord word) {
-    return target_.mapped_lock != nullptr ? mapped(word).load() : fetch_add(word, 0);
+    return target_.mapped_lock != nullptr ? target_.mapped_lock->read(word) : fetch_add(word, 0);
   }
 
   /// The holder may need this rank to serve it. Across a network, attempts grow further apart.
@@ -43,11 +42,7 @@ class Window::LockAccess {
   }
 
  private:
-  [[nodiscard]] std::atomic<std::uint64_t>& mapped(LockWord word) const {
-    return target_.mapped_lock->words[static_cast<std::size_t>(word)];
-  }
-
-  void find(Window& window) {
+  [[gnu::noinline]] void find(Window& window) {
     window.describe(target_);
     const net::Locator locks =
         engine_.find_locator(target_.lock_owner, keys::locks(window.id())).value();
@@ -94,6 +89,8 @@ void Window::add_unlock_command(Target& target) {
 }
 
 void Window::release(Target& target, Engine::Transfers& releases) {
+  if (target.hold != Hold::unchecked && target.mapped_lock != nullptr)
+    return release_mapped(target);
   target.open.store(false, std::memory_order_relaxed);
   if (unlocks_by_command(target)) {
     // It needs no answer, but it must be on its way before the program leaves MPI.
@@ -104,10 +101,6 @@ void Window::release(Target& target, Engine::Transfers& releases) {
   }
   const Hold hold = std::exchange(target.hold, Hold::none);
   const std::uint64_t operand = WindowLock<LockAccess>::release(hold == Hold::exclusive);
-  if (hold != Hold::unchecked && target.mapped_lock != nullptr) {
-    LockAccess{*this, target}.fetch_add(LockWord::state, operand);
-    return complete_update_as_fence();
-  }
   order_stores_before_loads();
   if (hold == Hold::unchecked) return;
   releases.post({net::Transfer::Kind::fetch_add, LockAccess{*this, target}.remote(LockWord::state),
@@ -184,6 +177,12 @@ void Window::acquire_every_lock() {
 Status Window::unlock_all() {
   const std::scoped_lock lock{engine_.mutex};
   if (epoch_ != Epoch::lock_all) return Status::bad_epoch;
+  if (!plan_.distant && dirty_.empty() && !epoch_targets_.empty()) {
+    for (Target* other : epoch_targets_) release_mapped(*other);
+    epoch_targets_.clear();
+    set_epoch(Epoch::none, false);
+    return Status::ok;
+  }
   for (Target* other : epoch_targets_) {
     if (other->dirty && unlocks_by_command(*other)) add_unlock_command(*other);
   }

@@ -56,7 +56,9 @@ Status Window::attach(std::span<std::byte> memory) {
   }
   OwnRegion region{memory.size()};
   if (plan_.distant) {
-    region.registration = engine_.channel()->expose(memory.data(), memory.size());
+    // Small regions share pages, and through the cache their registrations too.
+    const auto caching = memory.size() < 64 * KiB ? net::Caching::on : net::Caching::off;
+    region.registration = engine_.channel()->expose(memory.data(), memory.size(), caching);
     if (region.registration == nullptr) return Status::cannot_attach;
   }
   const auto added = own_regions_.emplace_hint(next, start, std::move(region));

@@ -51,7 +51,9 @@ class Direct final : public Transport {
     return Outcome::posted;
   }
   int poll() override { return 0; }
-  [[nodiscard]] std::unique_ptr<Registration> expose(void*, std::size_t) override { return {}; }
+  [[nodiscard]] std::unique_ptr<Registration> expose(void*, std::size_t, Caching) override {
+    return {};
+  }
   [[nodiscard]] std::unique_ptr<RemoteMemory> import(Endpoint& owner, Address start,
                                                      Bytes) override {
     return std::make_unique<RemoteMemory>(owner, start);

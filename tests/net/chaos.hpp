@@ -46,8 +46,9 @@ class Chaos final : public net::Transport {
     return messages_.empty() && transfers_.empty() && inner_->idle();
   }
 
-  [[nodiscard]] std::unique_ptr<Registration> expose(void* memory, std::size_t bytes) override {
-    return inner_->expose(memory, bytes);
+  [[nodiscard]] std::unique_ptr<Registration> expose(void* memory, std::size_t bytes,
+                                                     net::Caching caching) override {
+    return inner_->expose(memory, bytes, caching);
   }
   [[nodiscard]] std::unique_ptr<RemoteMemory> import(Endpoint& owner, Address start,
                                                      net::Bytes key) override {

@@ -1,4 +1,6 @@
 // Making windows: their sizes, units, attributes, communicators and number.
+#include <sys/mman.h>
+
 #include "window.h"
 
 static void check_attributes(const Window* w, MPI_Aint bytes) {
@@ -198,5 +200,30 @@ CASE(many_live_windows) {
   for (int i = 0; i < WINDOWS; i++) {
     CHECK_EQ(*(int*)all[i].base, values[i]);
     window_close(&all[i]);
+  }
+}
+
+// MPI forbids this, but programs do it, and nothing reaches the memory any more.
+CASE(memory_goes_before_its_window, .tags = "beyond_stock") {
+  enum { BYTES = 1 << 20 };
+  for (int dynamic = 0; dynamic < 2; dynamic++) {
+    int* memory = mmap(NULL, BYTES, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    MPI_Aint own = 0, where;
+    MPI_Win win;
+    if (dynamic) {
+      MPI_Win_create_dynamic(MPI_INFO_NULL, comm, &win);
+      MPI_Win_attach(win, memory, BYTES);
+      MPI_Get_address(memory, &own);
+    } else {
+      MPI_Win_create(memory, BYTES, 1, MPI_INFO_NULL, comm, &win);
+    }
+    MPI_Sendrecv(&own, 1, MPI_AINT, previous, 0, &where, 1, MPI_AINT, next, 0, comm,
+                 MPI_STATUS_IGNORE);
+    MPI_Win_fence(0, win);
+    MPI_Put(&rank, 1, MPI_INT, next, where, 1, MPI_INT, win);
+    MPI_Win_fence(MPI_MODE_NOSUCCEED, win);
+    CHECK_EQ(*memory, previous);
+    munmap(memory, BYTES);
+    MPI_Win_free(&win);
   }
 }

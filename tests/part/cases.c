@@ -203,3 +203,12 @@ CASE(requests_may_be_left_to_finalization, .ranks = 2) {
   MPI_Request request = pair_request(data, PARTS, LARGE, comm);
   check_transfer(&request, data, PARTS, LARGE, 1);
 }
+
+CASE(buffer_goes_before_its_idle_request, .ranks = 2) {
+  const size_t bytes = sizeof(int[PARTS][LARGE]);
+  int* data = mmap(NULL, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  MPI_Request request = pair_request(data, PARTS, LARGE, comm);
+  check_transfer(&request, data, PARTS, LARGE, 7);
+  munmap(data, bytes);
+  CHECK_EQ(MPI_Request_free(&request), MPI_SUCCESS);
+}

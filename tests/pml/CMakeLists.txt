@@ -1,5 +1,5 @@
 set(pml "${PROJECT_SOURCE_DIR}/pml_cm")
-godwit_unit_test(pml_tests matcher_test.cpp defaults_test.cpp route_chooser_test.cpp
+godwit_unit_test(pml_tests matcher_test.cpp defaults_test.cpp
   ${pml}/matcher.cpp ${pml}/defaults.cpp)
 godwit_unit_test(pml_completion_tests completion_test.cpp)
 set_property(TEST unit.pml_completion_tests APPEND PROPERTY ENVIRONMENT

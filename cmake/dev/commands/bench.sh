@@ -68,7 +68,7 @@ plan_scenario() {
       enter_godwit && enter_six_peers
       arguments+=(--group rma/allocate=1.4 --group rma/alloc_mem=10 --group rma/dynamic=10
         --group rma/malloc=2 --group p2p=1.5 --group part=2
-        --group app/matrix=2 --group app/hash_table=2 --group app/halo=2)
+        --group app/matrix=2 --group app/hash_table=2 --group app/halo=2 --group rewritten)
       ;;
     startup)
       enter_godwit && enter stock system "$mpirun"

@@ -8,6 +8,9 @@ namespace godwit::net {
 /// Each has an active-message tag of its own.
 enum class BtlUser : std::uint8_t { point_to_point, one_sided, partitioned };
 
+/// A flag of btl_register_mem that btl openib adds. Open MPI's own BTLs mask it out.
+inline constexpr std::uint32_t register_uncached = 1U << 30;
+
 /// Whether some rank of this job is out of shared memory's reach.
 [[nodiscard]] bool job_needs_network();
 

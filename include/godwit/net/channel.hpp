@@ -53,7 +53,8 @@ class Channel final : Delivery {
   /// but a put that is too long for one message may land early, and such a get may read late.
   void post(const Transfer& transfer);
   /// Null if the memory cannot be registered. Without RDMA it never is, and the key is empty.
-  [[nodiscard]] std::unique_ptr<Registration> expose(void* memory, std::size_t bytes);
+  [[nodiscard]] std::unique_ptr<Registration> expose(void* memory, std::size_t bytes,
+                                                     Caching caching = Caching::off);
   [[nodiscard]] std::unique_ptr<RemoteMemory> import(Endpoint& owner, Address start, Bytes key);
 
   /// Hands over what has arrived, runs completions, retries the backlog, and polls a network that

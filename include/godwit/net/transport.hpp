@@ -46,6 +46,10 @@ struct Abilities {
   bool atomics_mix = true;
 };
 
+/// Open MPI ends a job that frees memory while a cached registration of it is in use. A program may
+/// free a window's memory, or an idle request's, before the object itself, so those are not cached.
+enum class Caching : std::uint8_t { off, on };
+
 enum class Outcome : std::uint8_t { done, posted, retry, failed };
 
 /// Where a transport delivers messages: from any thread, and from inside any of its own calls.
@@ -98,7 +102,8 @@ class Transport {
   virtual void request_catch_up() {}
 
   /// Null if the memory cannot be registered.
-  [[nodiscard]] virtual std::unique_ptr<Registration> expose(void* memory, std::size_t bytes) = 0;
+  [[nodiscard]] virtual std::unique_ptr<Registration> expose(void* memory, std::size_t bytes,
+                                                             Caching caching) = 0;
   [[nodiscard]] virtual std::unique_ptr<RemoteMemory> import(Endpoint& owner, Address start,
                                                              Bytes key) = 0;
 };
