@@ -52,7 +52,8 @@ exec_in_private_root() {
   fi
   say "working in the private Debian 13 in $root; this machine's own MPI is not used"
   exec "${sudo[@]}" "$source_dir/cmake/dev/enter-root" "$root" "$source_dir" "$cache" -- \
-    env GODWIT_IN_ROOT=1 GODWIT_CACHE="$cache" GODWIT_BUILD="${GODWIT_BUILD:-}" "$@"
+    env GODWIT_IN_ROOT=1 GODWIT_CACHE="$cache" GODWIT_BUILD="${GODWIT_BUILD:-}" \
+    GODWIT_PREFIX="${GODWIT_PREFIX:-}" GUEST_ONLY="${GUEST_ONLY:-}" "$@"
 }
 
 # install_peer NAME SPECIFICATION: puts a conda-forge MPI in $cache/peers/NAME.

@@ -12,7 +12,10 @@ void Engine::receive(Endpoint& from, net::Bytes message) {
   const auto envelope = load<Envelope>(message.data());
   const net::Bytes body = message.subspan(sizeof envelope);
   switch (envelope.kind) {
-    case Envelope::Kind::batch: return perform_batch(from, envelope, body);
+    case Envelope::Kind::batch:
+      perform_batch(from, envelope, body.subspan(envelope.has_signal ? sizeof(Signal) : 0));
+      if (envelope.has_signal) deliver(load<Signal>(body.data()));
+      return;
     case Envelope::Kind::signal: return deliver(load<Signal>(body.data()));
     default: return network_route(from.process()).receive(envelope, body);
   }

@@ -119,8 +119,8 @@ void NetworkRoute::Transferring::complete(Status outcome) {
 
 void NetworkRoute::prepare_staging() {
   if (!staging_.empty()) return;
-  const std::size_t size =
-      std::min(largest_batch, channel_.largest_message(endpoint_) - sizeof(Envelope));
+  const std::size_t size = std::min(
+      largest_batch, channel_.largest_message(endpoint_) - sizeof(Envelope) - sizeof(Signal));
   staging_memory_ = std::make_unique_for_overwrite<std::byte[]>(size);
   staging_ = {staging_memory_.get(), size};
   batch_.start(staging_);
@@ -179,10 +179,16 @@ void NetworkRoute::send(Flight& flight, net::Bytes commands, bool wants_answer) 
   const Envelope envelope{Envelope::Kind::batch,
                           wants_answer,
                           Status::ok,
+                          signal_.has_value(),
                           static_cast<std::uint32_t>(flight.result_bytes),
                           flight.number,
                           generation_};
-  channel_.send(endpoint_, bytes_of(envelope), commands);
+  const struct {
+    Envelope envelope;
+    Signal signal;
+  } head{envelope, signal_.value_or(Signal{})};
+  channel_.send(endpoint_, bytes_of(head).first(signal_ ? sizeof head : sizeof envelope), commands);
+  signal_.reset();
 }
 
 void NetworkRoute::send_held() {
@@ -199,6 +205,12 @@ void NetworkRoute::push(bool awaited) {
   if (awaited) awaited_ = issued_.commands;
   if (!backlog_.empty()) encode_backlog();
   dispatch(completed_.commands < awaited_);
+}
+
+void NetworkRoute::push_with(const Signal& signal) {
+  if (batch_.empty()) return engine_.send_signal(endpoint_, signal);
+  signal_ = signal;
+  dispatch(false);
 }
 
 void NetworkRoute::retire(const std::byte* results, Status status) {

@@ -6,6 +6,7 @@
 #include <optional>
 
 #include "godwit/net/channel.hpp"
+#include "rings.hpp"
 #include "route.hpp"
 
 namespace godwit::rma {
@@ -17,6 +18,8 @@ struct Envelope {
   Kind kind;
   bool wants_answer;
   Status status;
+  /// A Signal comes between this and a batch's commands, and takes effect after them.
+  bool has_signal;
   std::uint32_t result_bytes;
   /// Of the batch. An answer stands for all earlier batches too.
   std::uint64_t number;
@@ -39,6 +42,8 @@ class NetworkRoute final : public Route {
   /// Has the target add to its lock word after all earlier commands. Only without RDMA, and only
   /// while there is no backlog.
   void add_unlock(RemoteRef word, std::uint64_t operand);
+  /// Sends the signal with the open batch, if there is one. Only without RDMA.
+  void push_with(const Signal& signal);
   /// Takes an answer or a refusal.
   void receive(const Envelope& envelope, net::Bytes results);
 
@@ -105,6 +110,7 @@ class NetworkRoute final : public Route {
   bool absent_ = false;
   std::uint64_t awaited_ = 0;  // A ticket that somebody waits for.
   std::uint64_t waiting_since_ = 0;
+  std::optional<Signal> signal_;  // For the next batch.
 };
 
 }  // namespace godwit::rma

@@ -237,7 +237,7 @@ class Window {
   [[nodiscard]] Route& route(Target& target);
   [[nodiscard]] const Span* locate(Target& target, const Operation& operation, bool has_request);
   void note_recent(Target& target);
- void note_issued(Target& target, bool buffers_in_use);
+  void note_issued(Target& target, bool buffers_in_use);
   Status finish_operations(Target& target, Until until);
   Status finish_operations(Until until);
 

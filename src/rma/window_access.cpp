@@ -113,7 +113,7 @@ Status Window::access(int rank, std::ptrdiff_t displacement, Operation& operatio
                                ? finish_operations(other, Until::complete)
                                : Status::ok;
     if (earlier != Status::ok) return earlier;
- note_recent(other);
+    note_recent(other);
     counters::Tally::step(counters::tally().mapped);
     if (!try_copy_together(other, span, operation)) {
       RangeLocks& ranges =

@@ -7,6 +7,9 @@ void Window::signal(Target& target, Signal::Kind kind, int value) {
   const Signal message{id(), kind, value};
   if (target.rank == plan_.rank) return receive(message);
   counters::signals.add();
+  if (!target.near && target.dirty && !engine_.offloaded()) {
+    return engine_.network_route(target.process).push_with(message);
+  }
   if (!target.near)
     return engine_.send_signal(engine_.channel()->endpoint(target.process), message);
   if (target.outbox == nullptr) target.outbox = &engine_.rings().outbox(target.process);
@@ -36,8 +39,12 @@ Status Window::fence(FenceAssertions assertions) {
   const std::scoped_lock lock{engine_.mutex};
   if (!may_begin_epoch() || exposed_) return Status::bad_epoch;
   const Engine::Patience patience{engine_};
-  const Status status = finish_operations(Until::complete);
-  if (!assertions.none_before || !assertions.none_after) barrier();
+  const bool meets = !assertions.none_before || !assertions.none_after;
+  // With no third rank to overtake them, commands need only arrive before the barrier's signal.
+  const bool signal_follows = meets && plan_.size == 2 && plan_.distant && !engine_.offloaded() &&
+                              !target(1 - plan_.rank).near && !target(plan_.rank).dirty;
+  const Status status = finish_operations(signal_follows ? Until::buffers_free : Until::complete);
+  if (meets) barrier();
   set_epoch(assertions.none_after ? Epoch::none : Epoch::fence, !assertions.none_after);
   return status;
 }
@@ -89,14 +96,16 @@ Status Window::complete() {
     return ordered ? Until::buffers_free : Until::complete;
   };
   for (const Target* other : epoch_targets_) {
-    if (other->dirty) other->route->push(until(*other) == Until::complete);
+    // Over a network without RDMA, the last batch waits to travel with the signal.
+    const bool awaited = until(*other) == Until::complete;
+    if (other->dirty && (awaited || other->near)) other->route->push(awaited);
   }
   Status first_failure = Status::ok;
   for (Target* other : epoch_targets_) {
     take_post(*other);
     const Status status = finish_operations(*other, until(*other));
     if (first_failure == Status::ok) first_failure = status;
-    if (other->dirty) other->route->push(false);
+    if (other->dirty && other->near) other->route->push(false);
     signal(*other, Signal::Kind::complete, 0);
     other->in_start_group = false;
     other->open.store(false, std::memory_order_relaxed);

@@ -16,6 +16,8 @@ set_tests_properties(net.channel.tcp PROPERTIES TIMEOUT 120)
 set(by_messages EXPECT godwit_rdma_windows godwit_rma_message godwit_net_rdma_transfers=0)
 godwit_mpi_test(net.tcp SUITE onesided NODES THREADS MCA btl tcp,sm,self EXCEPT absent_target
   ${by_messages})
+godwit_mpi_test(net.tcp_pair SUITE onesided NODES RANKS 2 MCA btl tcp,self
+  rmaps_default_mapping_policy node EXCEPT absent_target ${by_messages})
 godwit_mpi_test(net.without_shm SUITE onesided RANKS 3 MCA btl sm,self godwit_use_shm 0
   EXCEPT absent_target ${by_messages})
 

@@ -11,6 +11,8 @@ random_test(ranks2 RANKS 2 ${one_node})
 random_test(ranks4 ${one_node})
 random_test(no_cma RANKS 3 THREADS MCA godwit_use_cma 0 ${one_node})
 random_test(tcp NODES MCA btl tcp,self EXPECT godwit_rma_message godwit_p2p_btl)
+random_test(tcp_pair NODES RANKS 2 MCA btl tcp,self rmaps_default_mapping_policy node
+  EXPECT godwit_rma_message)
 random_test(ofi RANKS 2 MCA mtl ofi opal_common_ofi_provider_include "tcp$<SEMICOLON>ofi_rxm"
   EXPECT godwit_rdma_windows godwit_p2p_mtl)
 
