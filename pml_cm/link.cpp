@@ -42,7 +42,8 @@ void Link::open(net::Channel& channel, ProcessId process) {
   endpoint_ = &channel.endpoint(process);
   channel_ = &channel;
   largest_piece_ = channel.largest_message(*endpoint_) - padded_header;
-  eager_limit_ = settings.network_eager_limit.value();
+  eager_limit_ =
+      (channel.abilities().rdma ? settings.rdma_eager_limit : settings.network_eager_limit).value();
   whole_limit_ = std::min(largest_piece_, eager_limit_);
 }
 

@@ -14,16 +14,19 @@ struct Settings {
   mca::Setting shm_eager_limit = mca::Setting::number(
       "shm_eager_limit", "32k", 0, 1U << 30,
       "Largest message that goes to a rank of the same node before its receive is posted");
-  mca::Setting network_eager_limit =
-      mca::Setting::number("network_eager_limit", "64k", 0, 1U << 30,
-                           "Largest message that crosses the network before its receive is posted");
+  mca::Setting network_eager_limit = mca::Setting::number(
+      "network_eager_limit", "256k", 0, 1U << 30,
+      "Largest message that crosses a network without RDMA before its receive is posted");
+  mca::Setting rdma_eager_limit = mca::Setting::number(
+      "rdma_eager_limit", "64k", 0, 1U << 30,
+      "Largest message that crosses an RDMA network before its receive is posted");
   mca::Setting unexpected_limit =
       mca::Setting::number("unexpected_limit", "16m", 0, UINT64_MAX,
                            "Bytes of messages without a receive that a rank stores before it asks "
                            "their senders to stop");
 
-  [[nodiscard]] std::array<mca::Setting*, 3> all() {
-    return {&shm_eager_limit, &network_eager_limit, &unexpected_limit};
+  [[nodiscard]] std::array<mca::Setting*, 4> all() {
+    return {&shm_eager_limit, &network_eager_limit, &rdma_eager_limit, &unexpected_limit};
   }
 };
 extern Settings settings;
