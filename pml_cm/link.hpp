@@ -32,7 +32,8 @@ class Link {
   template <class Head>
   [[nodiscard]] bool write(const Head& head, const Call& call, std::size_t bytes) {
     if (neighbour_ == nullptr || bytes >= long_payload) [[unlikely]] {
-      return write_by_cursor(head, call);
+      return bytes < long_payload && call.dense() ? send_short(head, {call.start(), bytes})
+                                                  : write_by_cursor(head, call);
     }
     std::byte* record = ring_.reserve(sizeof head + bytes);
     if (record == nullptr) return false;
@@ -51,6 +52,12 @@ class Link {
   void count_message() const;
 
  private:
+  template <class Head>
+  [[gnu::noinline]] bool send_short(Head head, Bytes payload) {
+    if (channel_->backlogged(*endpoint_)) return false;
+    channel_->send(*endpoint_, bytes_of(head), payload);
+    return true;
+  }
   template <class Head>
   [[gnu::noinline]] bool write_by_cursor(Head head, Call call) {
     if (call.bytes() > piece_of(call.bytes(), call.dense())) return false;

@@ -110,7 +110,7 @@ void Native::remove_communicator(ompi_communicator_t& comm) {
   return *context;
 }
 
-Peer& Native::peer_named(ProcessId process) {
+[[gnu::noinline]] Peer& Native::peer_named(ProcessId process) {
   return peers_.try_emplace(process, process).first->second;
 }
 
@@ -162,8 +162,10 @@ Flow& Native::open_flow(Peer& peer, Op* op) {
   flows_.give(flow);
 }
 
-void Native::receive(Endpoint& from, Bytes message) {
-  handle(peer_named(from.process()), message, true);
+[[gnu::flatten]] void Native::receive(Endpoint& from, Bytes message) {
+  if (last_heard_ == nullptr || last_heard_->process != from.process())
+    last_heard_ = &peer_named(from.process());
+  handle(*last_heard_, message, true);
 }
 
 bool Native::has_chores() const {

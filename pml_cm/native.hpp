@@ -130,6 +130,7 @@ class Native final : net::Receiver {
   std::vector<std::unique_ptr<Context>> contexts_;
   std::map<ExtendedId, std::unique_ptr<Context>> extended_contexts_;
   std::unordered_map<ProcessId, Peer> peers_;
+  Peer* last_heard_ = nullptr;  // Over the network.
   std::size_t unexpected_bytes_ = 0;
   std::size_t spilled_ = 0;
   Pool<Flow> flows_;

@@ -202,6 +202,7 @@ void NetworkRoute::send_held() {
 }
 
 void NetworkRoute::push(bool awaited) {
+  if (completed_.commands == issued_.commands) return;
   if (awaited) awaited_ = issued_.commands;
   if (!backlog_.empty()) encode_backlog();
   dispatch(completed_.commands < awaited_);

@@ -147,6 +147,7 @@ Status Window::finish_operations(Target& target, Until until) {
   const Ticket ticket = until == Until::complete ? target.issued : target.buffers_free;
   if (!way.reached(ticket)) {
     way.push(true);
+    if (engine_.offloaded()) engine_.channel()->drive();
     engine_.wait(by_network(target), [&] { return way.reached(ticket); });
   }
   // Release pairs with the acquire of a thread whose flush finds nothing to do, for the results.
