@@ -76,17 +76,26 @@ bool NetworkRoute::submit(Target& target, const Span* span, const Operation& ope
   return true;
 }
 
-void NetworkRoute::transfer(const Span& span, const Operation& operation, Request* request) {
+NetworkRoute::Transferring& NetworkRoute::begin_transfer(Request* request) {
   counters::rdma.add();
+  ++issued_.transfers;
+  return transfers_.emplace_back(*this, request);
+}
+
+void NetworkRoute::transfer(RemoteRef place, const Piece& piece, Request* request) {
+  const bool put = piece.effect.action == Action::put;
+  channel_.post({put ? net::Transfer::Kind::put : net::Transfer::Kind::get, place,
+                 put ? const_cast<std::byte*>(piece.source) : piece.result, piece.bytes,
+                 &begin_transfer(request)});
+}
+
+void NetworkRoute::transfer(const Span& span, const Operation& operation, Request* request) {
+  if (operation.contiguous())
+    return transfer(span.at(operation.target.low()), operation.piece(), request);
   const bool put = operation.effect.action == Action::put;
   const auto kind = put ? net::Transfer::Kind::put : net::Transfer::Kind::get;
   const Buffer& buffer = put ? operation.source : operation.result;
-  ++issued_.transfers;
-  Transferring& whole = transfers_.emplace_back(*this, request);
-  if (operation.contiguous()) {
-    return channel_.post(
-        {kind, span.at(operation.target.low()), pointer_to(buffer.low()), operation.bytes, &whole});
-  }
+  Transferring& whole = begin_transfer(request);
   Cursor local = buffer.cursor();
   Cursor target = operation.target.cursor();
   for_each_block_pair(local, target, operation.bytes,

@@ -39,6 +39,8 @@ class NetworkRoute final : public Route {
   /// Whether `submit` would make transfers of it, given a span that is exposed.
   [[nodiscard]] bool prefers_transfers(const Operation& operation, bool dynamic,
                                        bool has_request) const;
+  /// Submits a contiguous put or get as a transfer.
+  void transfer(RemoteRef place, const Piece& piece, Request* request = nullptr);
   /// Has the target add to its lock word after all earlier commands. Only without RDMA, and only
   /// while there is no backlog.
   void add_unlock(RemoteRef word, std::uint64_t operand);
@@ -80,6 +82,7 @@ class NetworkRoute final : public Route {
     Status status = Status::ok;
   };
 
+  [[nodiscard]] Transferring& begin_transfer(Request* request);
   void transfer(const Span& span, const Operation& operation, Request* request);
   void prepare_staging();
   [[nodiscard]] bool encode(Remainder& rest, Target& target, bool exposed, bool by_adapter);

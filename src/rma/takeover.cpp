@@ -9,6 +9,23 @@ namespace {
 
 using Kind = net::Transfer::Kind;
 
+std::uint64_t exchange(Engine& engine, RemoteRef word, const Piece& element) {
+  const Reduction reduction = element.effect.reduction;
+  if (reduction.op == Op::no_op) return engine.fetch_add(word, 0);
+  const auto operand = load<std::uint64_t>(element.source);
+  if (reduction.op == Op::compare_swap) {
+    return engine.compare_swap(word, load<std::uint64_t>(element.source + 8), operand);
+  }
+  if (reduction.is_integer_sum()) return engine.fetch_add(word, operand);
+  for (std::uint64_t guess = 0;;) {
+    std::uint64_t next = guess;
+    reduction.kernel()(reinterpret_cast<std::byte*>(&next), element.source, 8);
+    const std::uint64_t seen = engine.compare_swap(word, guess, next);
+    if (seen == guess) return seen;
+    guess = seen;
+  }
+}
+
 /// One target's window, reached by transfers that are over when each call returns.
 class AdapterMemory final : public FarMemory {
  public:
@@ -59,9 +76,7 @@ class AdapterMemory final : public FarMemory {
         perform(Operation::of(element), *this);
         continue;
       }
-      const std::uint64_t old = update(span.at(element.target), element);
-      if (element.effect.has_result()) store(element.result, old);
-      counters::nic_atomic.add();
+      update_by_adapter(engine_, span.at(element.target), element);
     }
   }
 
@@ -82,29 +97,18 @@ class AdapterMemory final : public FarMemory {
     transfers.wait();
   }
 
-  std::uint64_t update(RemoteRef word, const Piece& element) {
-    const Reduction reduction = element.effect.reduction;
-    if (reduction.op == Op::no_op) return engine_.fetch_add(word, 0);
-    const auto operand = load<std::uint64_t>(element.source);
-    if (reduction.op == Op::compare_swap) {
-      return engine_.compare_swap(word, load<std::uint64_t>(element.source + 8), operand);
-    }
-    if (reduction.is_integer_sum()) return engine_.fetch_add(word, operand);
-    for (std::uint64_t guess = 0;;) {
-      std::uint64_t next = guess;
-      reduction.kernel()(reinterpret_cast<std::byte*>(&next), element.source, 8);
-      const std::uint64_t seen = engine_.compare_swap(word, guess, next);
-      if (seen == guess) return seen;
-      guess = seen;
-    }
-  }
-
   Engine& engine_;
   Target& target_;
   RemoteRef ranges_;
 };
 
 }  // namespace
+
+void update_by_adapter(Engine& engine, RemoteRef word, const Piece& element) {
+  const std::uint64_t old = exchange(engine, word, element);
+  if (element.effect.has_result()) store(element.result, old);
+  counters::nic_atomic.add();
+}
 
 Revocation revoke_batches(Engine& engine, ProcessId target) {
   // The target notes a batch and then reads the generation; the origin raises the generation and

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "batch.hpp"
+#include "godwit/core/endpoint.hpp"
 #include "godwit/core/status.hpp"
 #include "godwit/mca/job.hpp"
 
@@ -15,6 +16,9 @@ struct Revocation {
   std::uint64_t generation;
   std::uint64_t last_taken_up;
 };
+
+/// Accumulates into one aligned 8-byte element, by the adapter's atomics.
+void update_by_adapter(Engine& engine, RemoteRef word, const Piece& element);
 
 /// After this the target performs none of this origin's batches beyond `last_taken_up`.
 [[nodiscard]] Revocation revoke_batches(Engine& engine, ProcessId target);

@@ -233,6 +233,7 @@ class Window {
 
   // window_access.cpp
   [[nodiscard]] bool try_route(Target& target, const Piece& piece);
+  [[nodiscard]] bool try_adapter(Target& target, const Piece& piece);
   [[nodiscard]] Status admit(Target& target);
   [[nodiscard]] Route& route(Target& target);
   [[nodiscard]] const Span* locate(Target& target, const Operation& operation, bool has_request);

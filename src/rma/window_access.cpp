@@ -1,4 +1,5 @@
 // Starting operations and waiting for them.
+#include "takeover.hpp"
 #include "window.hpp"
 
 namespace godwit::rma {
@@ -36,8 +37,11 @@ bool Window::try_access(int rank, std::ptrdiff_t displacement, Piece& piece, boo
   Target* target = find_open(rank);
   if (target == nullptr && epoch_ == Epoch::start) target = find_posted(rank);
   if (target == nullptr || !place(*target, displacement, piece)) return false;
-  if (!target->span.mapped)
+  if (!target->span.mapped) {
+    if (engine_.offloaded() && target->span.remote != nullptr)
+      return !at_once && try_adapter(*target, piece);
     return !(at_once && piece.effect.has_result()) && try_route(*target, piece);
+  }
   // An accumulate must not overtake one that has gone by the route.
   if (piece.effect.atomic() &&
       (target->ranges == nullptr || target->dirty.load(std::memory_order_acquire)))
@@ -52,6 +56,25 @@ bool Window::try_route(Target& target, const Piece& piece) {
   const std::scoped_lock lock{engine_.mutex};
   if (target.route == nullptr || !target.route->try_add(piece)) return false;
   note_issued(target, piece.effect.has_result());
+  return true;
+}
+
+bool Window::try_adapter(Target& target, const Piece& piece) {
+  const std::scoped_lock lock{engine_.mutex};
+  if (target.route == nullptr || dynamic()) return false;
+  auto& way = static_cast<NetworkRoute&>(*target.route);
+  const RemoteRef place = target.span.at(piece.target);
+  if (!piece.effect.atomic()) {
+    way.transfer(place, piece);
+    note_issued(target, true);
+    return true;
+  }
+  // It must not overtake an accumulate that still waits in a batch.
+  if (!uses_adapter_atomics(piece.effect) || piece.bytes != 8 || piece.target % 8 != 0 ||
+      !way.reached({way.issued().commands, 0})) {
+    return false;
+  }
+  update_by_adapter(engine_, place, piece);
   return true;
 }
 
