@@ -8,7 +8,8 @@ set(GODWIT_LIBEXEC libexec/godwit)
 set(GODWIT_SANITIZE "" CACHE STRING "Sanitizers to build with, such as address,undefined")
 add_compile_options("$<$<COMPILE_LANGUAGE:C,CXX>:-Wall;-Wextra;-Wshadow;-Wno-missing-field-initializers>")
 if(GODWIT_SANITIZE)
-  add_compile_options(-fsanitize=${GODWIT_SANITIZE} -fno-sanitize-recover=all -fno-omit-frame-pointer)
+  add_compile_options(-fsanitize=${GODWIT_SANITIZE} -fno-sanitize-recover=all -fno-omit-frame-pointer
+    $<$<CXX_COMPILER_ID:GNU>:-Wno-tsan>) # Open MPI's headers have fences.
   add_link_options(-fsanitize=${GODWIT_SANITIZE})
 endif()
 set(CMAKE_INSTALL_RPATH_USE_LINK_PATH ON)

@@ -1,5 +1,5 @@
 # shellcheck shell=bash
-# Run tests under sanitizers: [address|thread] [CTEST_OPTION...]. With no argument, some of each.
+# Run tests under sanitizers: [address|thread] [CTEST_OPTION...]. With no argument, both.
 : "${source_dir:?}"
 
 # sanitize KIND SANITIZERS CTEST_OPTION...
@@ -13,13 +13,15 @@ sanitize() {
 check_addresses() {
   export ASAN_OPTIONS=detect_leaks=0:allocator_may_return_null=1:verify_asan_link_order=0
   export UBSAN_OPTIONS=print_stacktrace=1
-  [ $# -gt 0 ] || set -- -R '^unit\.|^(onesided|p2p|partitioned)\.threads$|^random\.ranks2$|^partitioned\.verbs'
+  export OMPI_MCA_memory=^patcher UCX_MEM_EVENTS=no # Their hooks would overwrite the sanitizer's.
+  [ $# -gt 0 ] || set -- -L '^(unit|onesided|p2p|partitioned|random)$' \
+    -E 'huge|chaos|^faults|^openib\.(ob1|cm)\..*4$'
   build_targets='product unit_tests mpi_suites verbs_emulator' sanitize address address,undefined "$@"
 }
 
-# Only unit tests: ThreadSanitizer sees neither Open MPI's atomics nor other processes.
+# Only unit tests that do not start MPI: ThreadSanitizer sees neither Open MPI's atomics nor other processes.
 check_threads() {
-  build_targets=unit_tests sanitize thread thread -L '^unit$' "$@"
+  build_targets=unit_tests sanitize thread thread -L '^unit$' -E pml_completion "$@"
 }
 
 main() {

@@ -1,5 +1,5 @@
 # shellcheck shell=bash
-# Build, lint and run every test. With arguments, only build and pass them to ctest: -R REGEX.
+# Run every test, the sanitizers and the linters. With arguments, only build and pass them to ctest: -R REGEX.
 : "${source_dir:?}" "${cache:?}"
 
 on_host() { install_peer openmpi-5.0.11 openmpi=5.0.11; }
@@ -9,5 +9,7 @@ main() {
   prepare_guest
   build test -DCMAKE_COMPILE_WARNING_AS_ERROR=ON
   on_loopback ctest --test-dir "$(build_dir test)" --output-on-failure --no-tests=error "$@"
-  [ $# -gt 0 ] || GODWIT_IN_ROOT=1 "$source_dir/dev" lint
+  [ $# = 0 ] || return 0
+  GODWIT_IN_ROOT=1 "$source_dir/dev" sanitize
+  GODWIT_IN_ROOT=1 "$source_dir/dev" lint
 }
