@@ -133,8 +133,13 @@ void Native::handle_fragment(Peer& peer, Bytes record) {
 
   unexpected_bytes_ += arrival.footprint();
   peer.unexpected_bytes += arrival.footprint();
-  if (unexpected_bytes_ > settings.unexpected_limit.value() && peer.unexpected_bytes > fair_share &&
-      !std::exchange(peer.told_to_stop, true)) {
+  if (peer.told_to_stop) {
+    constexpr unsigned messages_between_pleas = 2048;
+    if (++peer.stored_since_stop % messages_between_pleas == 0 && posted_ > 0)
+      notify(peer, Reply{.kind = Kind::more});
+  } else if (unexpected_bytes_ > settings.unexpected_limit.value() &&
+             peer.unexpected_bytes > fair_share) {
+    peer.told_to_stop = true;
     notify(peer, Reply{.kind = Kind::stop});
   }
 }

@@ -7,12 +7,24 @@ namespace {
 
 /// How long a stopped sender waits for a sign that its receiver is catching up, in nanoseconds.
 constexpr std::uint64_t patience = 20'000'000;
+/// How many envelopes it then sends before it waits again.
+constexpr unsigned spills_at_once = 8192;
 /// A sender that never waits looks for a request to stop after this many bytes.
 constexpr std::ptrdiff_t bytes_between_looks = 256 * KiB;
 constexpr unsigned most_looks_without_progress = 16;
 
 Header header_for(Kind kind, const Context& context, const Call& call) {
   return {kind, context.id, {context.own_rank, call.tag}};
+}
+
+void hold_back(Peer& peer) {
+  peer.throttle = Throttle::waiting;
+  peer.patience_ends = 0;
+}
+
+void allow_spills(Peer& peer) {
+  peer.throttle = Throttle::spilling;
+  peer.spills_left = spills_at_once;
 }
 
 }  // namespace
@@ -115,11 +127,12 @@ bool Native::advance_message(Flow& flow) {
 
 bool Native::held_back(Peer& peer) {
   if (peer.awaits_progress) return true;
+  if (peer.throttle == Throttle::spilling && peer.spills_left-- == 0) hold_back(peer);
   if (peer.throttle != Throttle::waiting) return false;
   const std::uint64_t time = mca::now();
   if (peer.patience_ends == 0) peer.patience_ends = time + patience;
   if (time < peer.patience_ends) return true;
-  peer.throttle = Throttle::spilling;
+  allow_spills(peer);
   return false;
 }
 
@@ -166,10 +179,8 @@ void Native::handle_reply(Peer& peer, const Reply& reply) {
       break;
     }
     case Kind::help: return help(Flow::named(reply.sender), reply);
-    case Kind::stop:
-      if (peer.throttle == Throttle::none) peer.throttle = Throttle::waiting;
-      peer.patience_ends = 0;
-      break;
+    case Kind::stop: hold_back(peer); break;
+    case Kind::more: allow_spills(peer); break;
     default: peer.throttle = Throttle::none;
   }
   if (!advance(peer)) make_busy(peer);

@@ -99,7 +99,7 @@ struct Arrival : Unexpected {
 enum class Throttle : std::uint8_t {
   none,
   waiting,   // Messages wait here, for as long as the receiver gets through those that it has.
-  spilling,  // It does not, perhaps for want of a later one: envelopes go, and payloads stay here.
+  spilling,  // It does not, perhaps for want of a later one: some envelopes go, without payloads.
 };
 
 /// A process that this one has talked to.
@@ -121,6 +121,7 @@ struct Peer {
   Queue<Flow> messages;
   Queue<Flow> pulled;
   std::uint64_t patience_ends = 0;
+  unsigned spills_left = 0;
 
   /// Where fragments without a token go, and the early message that they complete, if any.
   Flow* inflow = nullptr;
@@ -128,6 +129,7 @@ struct Peer {
   std::size_t unexpected_bytes = 0;
   bool told_to_stop = false;
   unsigned taken_since_stop = 0;
+  unsigned stored_since_stop = 0;
   FasterWay<LargeWay> chooser;
   std::unordered_map<ContextId, ExtendedId> aliases;
 };

@@ -22,6 +22,7 @@ enum class Kind : std::uint32_t {
   pull,   // Send the offered payload in fragments.
   help,   // The receiver is copying from one end. Copy from the other, if you can.
   stop,   // The receiver holds too many messages. Repeated while it works through them.
+  more,   // It still holds too many, but a receive of its own may be waiting for a later one.
   go,
 };
 

@@ -56,9 +56,9 @@ exec_in_private_root() {
     GODWIT_PREFIX="${GODWIT_PREFIX:-}" GUEST_ONLY="${GUEST_ONLY:-}" "$@"
 }
 
-# install_peer NAME SPECIFICATION: puts a conda-forge MPI in $cache/peers/NAME.
+# install_peer NAME SPECIFICATION: puts a conda-forge package in $cache/peers/NAME.
 install_peer() {
-  [ ! -x "$cache/peers/$1/bin/mpirun" ] || return 0
+  [ ! -d "$cache/peers/$1/bin" ] || return 0
   if ! command -v micromamba >/dev/null; then
     say "micromamba is not on the PATH, so whatever needs $2 from conda-forge is skipped"
     return 0

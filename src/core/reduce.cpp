@@ -59,7 +59,7 @@ template <Op op, class T>
 [[gnu::always_inline]] inline void reduce(std::byte* __restrict target,
                                           const std::byte* __restrict source, std::size_t bytes) {
   if (bytes == sizeof(T)) return store(target, combine<op>(load<T>(target), load<T>(source)));
-const std::size_t count = bytes / sizeof(T);
+  const std::size_t count = bytes / sizeof(T);
 #pragma GCC unroll 2
   for (std::size_t i = 0; i < count; ++i) {
     std::byte* place = target + i * sizeof(T);

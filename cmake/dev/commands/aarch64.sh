@@ -19,6 +19,6 @@ main() {
   build_targets=unit_tests build aarch64 --toolchain "$source_dir/cmake/aarch64/toolchain.cmake" \
     -DCMAKE_SYSROOT="$sysroot" -DCMAKE_COMPILE_WARNING_AS_ERROR=ON
   # qemu-user ignores MADV_REMOVE.
-  GTEST_FILTER='-*ReturnsFreedPages' \
+  GTEST_FILTER='-*ReturnsFreedPages:*ZeroedMemory*' \
     ctest --test-dir "$(build_dir aarch64)" --output-on-failure --no-tests=error -L '^unit$' "$@"
 }

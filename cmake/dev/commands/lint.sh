@@ -1,6 +1,8 @@
 # shellcheck shell=bash
-# Run clang-format, clang-tidy and shellcheck on the files named, or on all. --fix reformats.
-: "${source_dir:?}"
+# Run the formatter and the linters on the files named, or on all. --fix reformats.
+: "${source_dir:?}" "${cache:?}"
+
+on_host() { install_peer ruff ruff; } # Debian has no package of it.
 
 project_files() {
   find . \( -name .git -o -name 'build*' -type d \) -prune -o -type f -printf '%P\n'
@@ -17,6 +19,12 @@ main() {
   [ "${format[0]}" != -i ] || return 0
   say "shellcheck"
   { xargs grep -lE '^(#!.*sh$|# shellcheck shell)' <<<"$files" || :; } | xargs -r shellcheck --external-sources
+  if grep -q '\.py$' <<<"$files"; then
+    say "ruff and mypy"
+    install_packages mypy python3-mpi4py
+    grep '\.py$' <<<"$files" | xargs mypy --strict --cache-dir="$cache/mypy"
+    [ ! -d "$cache/peers/ruff" ] || grep '\.py$' <<<"$files" | xargs "$cache/peers/ruff/bin/ruff" check --no-cache
+  fi
   say "clang-tidy"
   # From version 22 on it skips system headers, and so takes a third of the time.
   local tidy=clang-tidy-22

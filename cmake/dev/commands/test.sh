@@ -2,7 +2,10 @@
 # Run every test, the sanitizers and the linters. With arguments, only build and pass them to ctest: -R REGEX.
 : "${source_dir:?}" "${cache:?}"
 
-on_host() { install_peer openmpi-5.0.11 openmpi=5.0.11; }
+on_host() {
+  install_peer openmpi-5.0.11 openmpi=5.0.11
+  install_peer ruff ruff
+}
 
 main() {
   install_packages_from "$source_dir/cmake/debian-test-packages.txt"
