@@ -1,5 +1,5 @@
 ! Times MPI through mpi_f08 on two ranks, and prints lines of: case, nanoseconds.
-program bindings
+module cases
   use, intrinsic :: iso_c_binding, only: c_ptr, c_f_pointer
   use mpi_f08
   implicit none
@@ -11,19 +11,6 @@ program bindings
   type(MPI_Win) :: window
   type(MPI_Datatype) :: shape
   integer :: rank, length
-
-  call MPI_Init()
-  call MPI_Comm_rank(MPI_COMM_WORLD, rank)
-  call time_round_trips('round_trip/20', 5, 1)
-  call time_round_trips('round_trip/20000', 5000, 1)
-  call time_round_trips('round_trip/300000', most_words, 1)
-  call time_round_trips('round_trip/row_of_700', 700, 7)
-  call MPI_Win_allocate(window_bytes, 4, MPI_INFO_NULL, MPI_COMM_WORLD, base, window)
-  call c_f_pointer(base, allocated, [most_words])
-  call time_window('allocate', allocated)
-  call MPI_Win_create(ordinary, window_bytes, 4, MPI_INFO_NULL, MPI_COMM_WORLD, window)
-  call time_window('array', ordinary)
-  call MPI_Finalize()
 
 contains
 
@@ -102,4 +89,22 @@ contains
     call MPI_Win_unlock_all(window)
     call MPI_Win_free(window)
   end subroutine
+end module
+
+program bindings
+  use cases
+  implicit none
+
+  call MPI_Init()
+  call MPI_Comm_rank(MPI_COMM_WORLD, rank)
+  call time_round_trips('round_trip/20', 5, 1)
+  call time_round_trips('round_trip/20000', 5000, 1)
+  call time_round_trips('round_trip/300000', most_words, 1)
+  call time_round_trips('round_trip/row_of_700', 700, 7)
+  call MPI_Win_allocate(window_bytes, 4, MPI_INFO_NULL, MPI_COMM_WORLD, base, window)
+  call c_f_pointer(base, allocated, [most_words])
+  call time_window('allocate', allocated)
+  call MPI_Win_create(ordinary, window_bytes, 4, MPI_INFO_NULL, MPI_COMM_WORLD, window)
+  call time_window('array', ordinary)
+  call MPI_Finalize()
 end program

@@ -74,6 +74,10 @@ Status check(const Call& call, Operation& operation) {
                       call.result.as_buffer(effect.has_result())};
   if (const Status status = check(call, operation); status != Status::ok) return to_mpi(status);
   Window& window = module_of(call.win).window;
+  if (call.request == nullptr && operation.contiguous() && operation.target.layout.low == 0 &&
+      window.try_recent(call.rank, call.displacement, operation.piece())) {
+    return MPI_SUCCESS;
+  }
   if (call.request == nullptr)
     return to_mpi(window.access(call.rank, call.displacement, operation, nullptr));
 

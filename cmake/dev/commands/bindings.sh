@@ -7,7 +7,7 @@ main() {
   folder=$(build_dir product)
   install_packages gfortran python3-mpi4py
   build product -DBUILD_TESTING=OFF >&2
-  mpifort -O2 "$source_dir/bench/bindings.f90" -o "$folder/bindings"
+  mpifort -O2 -J"$folder" "$source_dir/bench/bindings.f90" -o "$folder/bindings"
   for turn in 1 2 3; do
     say "turn $turn of 3"
     for program in "$folder/bindings" "$source_dir/bench/bindings.py"; do
