@@ -142,6 +142,7 @@ template <auto describe, class... Arguments>
 template <auto describe, class... Arguments>
 [[gnu::hot]] int first_way(Arguments... arguments) {
   const Call call = describe(arguments...);
+  if (call.op >= Op::no_op) counters::note_waiting();  // Or compare-and-swap.
   Piece piece;
   if (call.op_is_allowed && make_piece(call, piece) &&
       module_of(call.win).window.try_recent(call.rank, call.displacement, piece)) [[likely]] {

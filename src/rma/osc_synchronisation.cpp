@@ -11,10 +11,22 @@ using Until = Window::Until;
 
 constexpr std::uint64_t calls_per_progress = 128;
 
+/// Where ranks outnumber cores Open MPI's loop gives the core away, which a rank that is doing
+/// useful work can seldom afford.
+constexpr std::uint64_t calls_per_yield = 128 * calls_per_progress;
+
+[[gnu::noinline]] void let_others_advance(std::uint64_t calls) {
+  if (!mca::oversubscribed() || calls % calls_per_yield == 0 ||
+      counters::seems_to_wait.exchange(false, std::memory_order_relaxed)) {
+    mca::progress();
+  }
+}
+
 /// A program may spin on calls that never wait, so every so often one lets all else advance.
 [[gnu::always_inline]] inline void share_the_core() {
-  if (counters::Tally::step(counters::tally().calls) % calls_per_progress == 0) [[unlikely]] {
-    mca::progress();
+  const std::uint64_t calls = counters::Tally::step(counters::tally().calls);
+  if (calls % calls_per_progress == 0) [[unlikely]] {
+    let_others_advance(calls);
   }
 }
 
@@ -112,6 +124,7 @@ int sync(ompi_win_t* win) {
     module_of(win).window.serve_neighbours();
     return MPI_SUCCESS;
   });
+  counters::note_waiting();
   share_the_core();
   order_stores_before_loads();
   return code;

@@ -174,6 +174,10 @@ bool RingRoute::neighbour_absent() {
 }
 
 bool RingRoute::patience_is_over() {
+  // Waiting would give the core away, which takes longer than a command or two.
+  if (mca::oversubscribed() && flights_.size() == 1 &&
+      flights_.front().nanoseconds_to_claim < least_patience)
+    return true;
   // The clock costs as much as several polls. A poll that yields the core is slow anyway.
   const unsigned polls_per_look = mca::oversubscribed() ? 1 : 32;
   if (++idle_polls_ % polls_per_look != 0) return false;
