@@ -6,7 +6,7 @@
 #include <optional>
 #include <vector>
 
-#include "fifo.hpp"
+#include "godwit/core/fifo.hpp"
 #include "wire.hpp"
 
 namespace godwit::openib {

@@ -209,9 +209,9 @@ int Native::progress() noexcept {
   } catch (const std::exception& error) {
     mca::fatal(text("cannot store a message that has no receive yet: ", error.what()));
   }
-  Queue<Op> finished = std::exchange(finished_, {});
+  Fifo<Op> finished = std::exchange(finished_, {});
   lock_.unlock();
-  for (; !finished.empty(); ++events) finished.pop().done();
+  for (; !finished.empty(); ++events) finished.pop()->done();
   return events;
 }
 

@@ -119,7 +119,7 @@ class Native final : net::Receiver {
   unsigned looks_since_progress_ = 0;
   unsigned direct_receives_ = 0;
   std::size_t posted_ = 0;  // Receives in all matchers.
-  Queue<Op> finished_;
+  Fifo<Op> finished_;
   std::vector<Peer*> rings_;
   std::vector<Peer*> busy_;
   std::vector<Copying> copying_;

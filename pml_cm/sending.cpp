@@ -108,11 +108,11 @@ bool Native::advance(Peer& peer) {
     if (!peer.link.write(peer.notices.front())) return false;
   }
   while (!peer.messages.empty() && advance_message(*peer.messages.front())) {
-    Flow& flow = peer.messages.pop();
+    Flow& flow = *peer.messages.pop();
     if (flow.head.sender == 0) close_flow(flow);
   }
   while (!peer.pulled.empty() && write_fragments(*peer.pulled.front())) {
-    close_flow(peer.pulled.pop());
+    close_flow(*peer.pulled.pop());
   }
   const bool all_written = peer.messages.empty() && peer.pulled.empty();
   peer.clear = all_written && peer.throttle == Throttle::none && !peer.awaits_progress;

@@ -6,29 +6,12 @@
 #include <unordered_map>
 
 #include "godwit/core/faster_way.hpp"
+#include "godwit/core/fifo.hpp"
 #include "link.hpp"
 #include "matcher.hpp"
 #include "wire.hpp"
 
 namespace godwit::pml {
-
-/// First in, first out, through each item's `next`.
-template <class Item>
-class Queue {
- public:
-  [[nodiscard]] bool empty() const { return first_ == nullptr; }
-  [[nodiscard]] Item* front() const { return first_; }
-  void push(Item& item) {
-    item.next = nullptr;
-    (first_ == nullptr ? first_ : last_->next) = &item;
-    last_ = &item;
-  }
-  Item& pop() { return *std::exchange(first_, first_->next); }
-
- private:
-  Item* first_ = nullptr;
-  Item* last_ = nullptr;
-};
 
 struct NativeOp : Operation, Posted {
   using Operation::Operation;
@@ -118,8 +101,8 @@ struct Peer {
 
   /// What waits for the link, most urgent first.
   std::list<std::vector<std::byte>> notices;
-  Queue<Flow> messages;
-  Queue<Flow> pulled;
+  Fifo<Flow> messages;
+  Fifo<Flow> pulled;
   std::uint64_t patience_ends = 0;
   unsigned spills_left = 0;
 

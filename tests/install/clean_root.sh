@@ -79,6 +79,10 @@ step_deb() {
   demo 'No Godwit component was asked for' "$job $shared/demo"
   demo "$on_godwit" "$job --mca osc godwit_rdma $shared/demo"
   demo "$on_godwit" "godwit exec $job $shared/demo"
+  dpkg --remove godwit >/dev/null
+  [ -z "$(dpkg-divert --list godwit)" ] || fail "removing the package leaves a diversion"
+  grep -q '^mca_base_component_path' /usr/lib/*/pmix2/share/pmix-mca-params.conf ||
+    fail "removing the package does not restore PMIx's parameters"
 }
 
 step_conda() {

@@ -1,7 +1,7 @@
 // A queue of objects that carry their own link, so that joining it allocates nothing.
 #pragma once
 
-namespace godwit::openib {
+namespace godwit {
 
 template <class Item>
 class Fifo {
@@ -27,4 +27,4 @@ class Fifo {
   Item* last_ = nullptr;
 };
 
-}  // namespace godwit::openib
+}  // namespace godwit
