@@ -17,7 +17,6 @@ mca::Counter lock_updates{"rma_lock_updates",
                           "Atomics on window locks that went through the network"};
 
 constinit Tally only_tally{};
-constinit std::atomic<bool> seems_to_wait{false};
 
 namespace {
 

@@ -32,13 +32,6 @@ struct alignas(line_pair) Tally {
 [[gnu::visibility("hidden")]] extern Tally only_tally;
 [[nodiscard]] Tally& tally_of_thread();
 
-/// The program has lately made a call that is typical of waiting for another rank. Only a hint.
-[[gnu::visibility("hidden")]] extern std::atomic<bool> seems_to_wait;
-[[gnu::always_inline]] inline void note_waiting() {
-  if (!seems_to_wait.load(std::memory_order_relaxed))
-    seems_to_wait.store(true, std::memory_order_relaxed);
-}
-
 [[nodiscard]] inline Tally& tally() {
   return mca::multithreaded() ? tally_of_thread() : only_tally;
 }

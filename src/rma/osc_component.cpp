@@ -22,6 +22,7 @@ struct Votes {
   std::uint64_t architecture;
   std::uint64_t architecture_inverted;
   std::uint64_t bulk_accumulates;
+  std::uint64_t threads;
   std::uint64_t contiguous;
 };
 
@@ -187,6 +188,7 @@ bool OscComponent::agree(ompi_communicator_t& communicator, std::size_t size, op
               .architecture = opal_local_arch,
               .architecture_inverted = ~opal_local_arch,
               .bulk_accumulates = small || is_hinted(info, "acc_single_intrinsic") ? 0U : 1U,
+              .threads = mca::multithreaded() ? 1U : 0U,
               .contiguous = shared && is_hinted(info, "alloc_shared_noncontig") ? 0U : 1U};
   if (take_greatest(&votes, sizeof votes / sizeof votes.id, communicator) != MPI_SUCCESS)
     return false;
@@ -210,6 +212,7 @@ int OscComponent::create(ompi_win_t& win, void** base, std::size_t size, int uni
         .distant = agreement.distant,
         .adapter_atomics =
             agreement.distant && engine_->offloaded() && agreement.votes.bulk_accumulates == 0,
+        .threads = agreement.votes.threads != 0,
         .unit = unit};
     std::size_t alignment = cache_line;
     if (kind == Flavor::allocated || kind == Flavor::shared)

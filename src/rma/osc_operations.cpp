@@ -5,6 +5,7 @@
 #include "godwit/core/request.hpp"
 #include "godwit/mca/component.hpp"
 #include "osc_module.hpp"
+#include "pacing.hpp"
 
 namespace godwit::rma {
 namespace {
@@ -91,6 +92,7 @@ Status check(const Call& call, Operation& operation) {
     request.finish();
     request.req_free(call.request);
   }
+  share_the_core();
   return to_mpi(status);
 }
 
@@ -120,7 +122,10 @@ Status check(const Call& call, Operation& operation) {
 }
 
 [[gnu::always_inline]] inline int done_at_once(const Call& call) {
-  if (call.request != nullptr) *call.request = &ompi_request_empty;
+  if (call.request == nullptr) return MPI_SUCCESS;
+  // Open MPI waits for a complete request without any progress.
+  *call.request = &ompi_request_empty;
+  share_the_core();
   return MPI_SUCCESS;
 }
 
@@ -142,7 +147,7 @@ template <auto describe, class... Arguments>
 template <auto describe, class... Arguments>
 [[gnu::hot]] int first_way(Arguments... arguments) {
   const Call call = describe(arguments...);
-  if (call.op >= Op::no_op) counters::note_waiting();  // Or compare-and-swap.
+  if (call.op >= Op::no_op) note_waiting();  // Or compare-and-swap.
   Piece piece;
   if (call.op_is_allowed && make_piece(call, piece) &&
       module_of(call.win).window.try_recent(call.rank, call.displacement, piece)) [[likely]] {

@@ -3,32 +3,12 @@
 
 #include "godwit/mca/component.hpp"
 #include "osc_module.hpp"
+#include "pacing.hpp"
 
 namespace godwit::rma {
 namespace {
 
 using Until = Window::Until;
-
-constexpr std::uint64_t calls_per_progress = 128;
-
-/// Where ranks outnumber cores Open MPI's loop gives the core away, which a rank that is doing
-/// useful work can seldom afford.
-constexpr std::uint64_t calls_per_yield = 128 * calls_per_progress;
-
-[[gnu::noinline]] void let_others_advance(std::uint64_t calls) {
-  if (!mca::oversubscribed() || calls % calls_per_yield == 0 ||
-      counters::seems_to_wait.exchange(false, std::memory_order_relaxed)) {
-    mca::progress();
-  }
-}
-
-/// A program may spin on calls that never wait, so every so often one lets all else advance.
-[[gnu::always_inline]] inline void share_the_core() {
-  const std::uint64_t calls = counters::Tally::step(counters::tally().calls);
-  if (calls % calls_per_progress == 0) [[unlikely]] {
-    let_others_advance(calls);
-  }
-}
 
 template <class Body>
 [[gnu::always_inline]] inline int synchronise(Body body) {
@@ -83,11 +63,6 @@ int test(ompi_win_t* win, int* flag) {
   return code;
 }
 
-/// For the shortest ways. The call that is due to run Open MPI's loop has to take a longer one.
-[[gnu::always_inline]] inline bool progress_is_due() {
-  return (counters::only_tally.calls.load(std::memory_order_relaxed) + 1) % calls_per_progress == 0;
-}
-
 [[gnu::noinline]] int lock_any(int rank, Hold hold, ompi_win_t* win) {
   return synchronise([&] { return module_of(win).window.lock(rank, hold); });
 }
@@ -124,7 +99,7 @@ int sync(ompi_win_t* win) {
     module_of(win).window.serve_neighbours();
     return MPI_SUCCESS;
   });
-  counters::note_waiting();
+  note_waiting();
   share_the_core();
   order_stores_before_loads();
   return code;

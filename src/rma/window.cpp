@@ -123,7 +123,9 @@ void Window::withdraw() {
 
 Status Window::close(bool collective) {
   const std::scoped_lock lock{engine_.mutex};
-  const Status status = release_all();
+  // In MPI_Finalize the others may have stopped answering.
+  const Status status =
+      collective || engine_.offloaded() ? release_all() : finish_operations(Until::buffers_free);
   if (collective) barrier();
   return status;
 }

@@ -23,6 +23,8 @@ struct WindowPlan {
   bool distant;
   /// Accumulates on 8-byte elements use the adapter's atomics.
   bool adapter_atomics;
+  /// Some rank has MPI_THREAD_MULTIPLE.
+  bool threads;
   std::span<std::byte> memory;
   int unit;
   /// For a shared window: whose heap holds the memory, and where.

@@ -40,8 +40,10 @@ Status Window::fence(FenceAssertions assertions) {
   if (!may_begin_epoch() || exposed_) return Status::bad_epoch;
   const Engine::Patience patience{engine_};
   const bool meets = !assertions.none_before || !assertions.none_after;
-  // With no third rank to overtake them, commands need only arrive before the barrier's signal.
-  const bool signal_follows = meets && plan_.size == 2 && plan_.distant && !engine_.offloaded() &&
+  // Commands need only arrive before the barrier's signal if nothing of the next epoch can overtake
+  // them: no third rank, no RDMA, and no block that lands while another thread holds the lock.
+  const bool signal_follows = meets && plan_.size == 2 && plan_.distant && !plan_.threads &&
+                              !engine_.channel()->abilities().rdma &&
                               !target(1 - plan_.rank).near && !target(plan_.rank).dirty;
   const Status status = finish_operations(signal_follows ? Until::buffers_free : Until::complete);
   if (meets) barrier();

@@ -73,7 +73,8 @@ void Window::acquire(Target& target, Hold hold) {
 }
 
 bool Window::unlocks_by_command(const Target& target) const {
-  return target.hold > Hold::unchecked && target.mapped_lock == nullptr && !engine_.offloaded();
+  return target.hold > Hold::unchecked && target.mapped_lock == nullptr && !engine_.offloaded() &&
+         engine_.atomics_mix();
 }
 
 /// The release follows the epoch's commands, and so needs no round trip of its own.

@@ -18,6 +18,12 @@ godwit_mpi_test(net.tcp SUITE onesided NODES THREADS MCA btl tcp,sm,self EXCEPT 
   ${by_messages})
 godwit_mpi_test(net.tcp_pair SUITE onesided NODES RANKS 2 MCA btl tcp,self
   rmaps_default_mapping_policy node EXCEPT absent_target ${by_messages})
+godwit_mpi_test(net.unfreed_window SUITE onesided NODES RANKS 2 MCA btl tcp,self
+  rmaps_default_mapping_policy node ONLY window_left_to_finalize ${by_messages})
+set_tests_properties(net.unfreed_window PROPERTIES TIMEOUT 60)
+godwit_mpi_test(net.ofi SUITE onesided NODES ONLY representative
+  MCA btl ofi,tcp,sm,self opal_common_ofi_provider_include sockets opal_common_ofi_provider_exclude none
+  EXPECT godwit_rdma_windows godwit_net_rdma_transfers)
 godwit_mpi_test(net.without_shm SUITE onesided RANKS 3 MCA btl sm,self godwit_use_shm 0
   EXCEPT absent_target ${by_messages})
 

@@ -70,10 +70,20 @@ WINDOW_CASE(target_comes_and_goes, 2 * sizeof(int), .tags = "contention", .min_r
   MPI_Win_unlock_all(w->win);
 }
 
-typedef enum { BY_SYNC, BY_FLUSH, BY_FLUSH_ALL, BY_FLUSH_LOCAL, BY_LOCK, BY_FETCH, SPINS } Spin;
+typedef enum {
+  BY_SYNC,
+  BY_FLUSH,
+  BY_FLUSH_ALL,
+  BY_FLUSH_LOCAL,
+  BY_LOCK,
+  BY_REQUEST,
+  BY_FETCH,
+  SPINS
+} Spin;
 
 static void spin_once(const Window* w, Spin spin) {
   int seen;
+  MPI_Request request;
   switch (spin) {
     case BY_SYNC: MPI_Win_sync(w->win); break;
     case BY_FLUSH: MPI_Win_flush(rank, w->win); break;
@@ -82,6 +92,11 @@ static void spin_once(const Window* w, Spin spin) {
     case BY_LOCK:
       MPI_Win_unlock(rank, w->win);
       MPI_Win_lock(MPI_LOCK_SHARED, rank, 0, w->win);
+      break;
+    case BY_REQUEST:
+      MPI_Rget_accumulate(NULL, 0, MPI_INT, &seen, 1, MPI_INT, rank, int_at(w, rank, SPINS), 1,
+                          MPI_INT, MPI_NO_OP, w->win, &request);
+      MPI_Wait(&request, MPI_STATUS_IGNORE);
       break;
     default:
       MPI_Fetch_and_op(NULL, &seen, MPI_INT, rank, int_at(w, rank, SPINS), MPI_NO_OP, w->win);

@@ -227,3 +227,13 @@ CASE(memory_goes_before_its_window, .tags = "beyond_stock") {
     MPI_Win_free(&win);
   }
 }
+
+// Only one side has operations that were never acknowledged, and the other finalizes at once.
+CASE(window_left_to_finalize, .tags = "on_request", .ranks = 2) {
+  Window w = window_open(comm, ALLOCATE, sizeof(int), MPI_INFO_NULL);
+  const int value = 42;
+  MPI_Win_fence(0, w.win);
+  if (rank == 0) MPI_Put(&value, 1, MPI_INT, 1, 0, 1, MPI_INT, w.win);
+  MPI_Win_fence(0, w.win);
+  if (rank == 1) CHECK_EQ(*(int*)w.base, value);
+}
