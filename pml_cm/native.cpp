@@ -55,17 +55,22 @@ void Native::close_session() {
   // Sends that have completed may still be here. Their receivers may be gone, hence the limit.
   constexpr std::uint64_t longest_silence = 2'000'000'000;
   const auto owes_peers = [this] {
-    return spilled_ != 0 || !busy_.empty() || (channel_ != nullptr && !channel_->idle());
+    return spilled_bytes_ != 0 || !busy_.empty() || (channel_ != nullptr && !channel_->idle());
   };
   for (std::uint64_t heard = mca::now(); owes_peers() && mca::now() - heard < longest_silence;) {
-    if (progress() > 0) heard = mca::now();
+    // No barrier comes before the end of a session, so there a receiver may be any time away.
+    const bool awaits_receive =
+        spilled_bytes_ != 0 && ompi_mpi_state == OMPI_MPI_STATE_NOT_INITIALIZED;
+    if (progress() > 0 || awaits_receive) heard = mca::now();
     mca::progress();
   }
   const std::scoped_lock held{lock_};
   busy_.clear();
-  spilled_ = 0;
+  stopped_.clear();
+  spilled_bytes_ = 0;
   for (auto& [process, peer] : peers_) {
-    peer.clear = peer.listed_as_busy = peer.awaits_progress = false;
+    peer.clear = peer.listed_as_busy = peer.awaits_progress = peer.told_to_stop = false;
+    peer.throttle = Throttle::none;
     peer.notices.clear();
     peer.messages = peer.pulled = {};
     peer.link.leave_network();
@@ -155,7 +160,7 @@ Flow& Native::open_flow(Peer& peer, Op* op) {
   }
   if (flow.op != nullptr) finished_.push(*flow.op);
   if (flow.meeting != nullptr) idle_meetings_.push_back(flow.meeting);
-  if (flow.spilled != nullptr) --spilled_;
+  if (flow.spilled != nullptr) spilled_bytes_ -= flow.head.bytes;
   flow.spilled.reset();
   flow.exposure.reset();
   flow.source.reset();

@@ -97,6 +97,7 @@ class Native final : net::Receiver {
   void deliver_early(Op& op, Arrival& arrival);
   void discard(Arrival& arrival);
   void relieve(Peer& peer);
+  void let_go_on(Peer& peer);
   [[nodiscard]] Shortcut take_early(const Call& call, Arrival& arrival,
                                     ompi_status_public_t& status);
   [[nodiscard]] Shortcut take_from_ring(const Call& call, Peer& peer, ompi_status_public_t& status);
@@ -104,7 +105,7 @@ class Native final : net::Receiver {
   // rendezvous.cpp.
   void prepare_offer(Flow& flow);
   bool write_offer(Flow& flow);
-  void spill(Flow& flow);
+  [[nodiscard]] bool try_spill(Flow& flow);
   void accept_offer(Op& op, Peer& peer, Bytes record);
   [[nodiscard]] bool fetch_from_neighbour(Flow& flow, const Offer& offer);
   void fetch_from_network(Flow& flow, const Offer& offer, Bytes key);
@@ -132,7 +133,8 @@ class Native final : net::Receiver {
   std::unordered_map<ProcessId, Peer> peers_;
   Peer* last_heard_ = nullptr;  // Over the network.
   std::size_t unexpected_bytes_ = 0;
-  std::size_t spilled_ = 0;
+  std::size_t spilled_bytes_ = 0;
+  std::vector<Peer*> stopped_;
   Pool<Flow> flows_;
   Pool<Arrival> arrivals_;
   std::vector<std::byte*> idle_meetings_;

@@ -139,6 +139,7 @@ void Native::handle_fragment(Peer& peer, Bytes record) {
       notify(peer, Reply{.kind = Kind::more});
   } else if (unexpected_bytes_ > settings.unexpected_limit.value() &&
              peer.unexpected_bytes > fair_share) {
+    stopped_.push_back(&peer);
     peer.told_to_stop = true;
     notify(peer, Reply{.kind = Kind::stop});
   }
@@ -175,20 +176,28 @@ void Native::discard(Arrival& arrival) {
   peer.unexpected_bytes -= arrival.footprint();
   arrival.large.reset();
   arrivals_.give(arrival);
-  if (peer.told_to_stop) [[unlikely]] {
+  if (!stopped_.empty()) [[unlikely]] {
     relieve(peer);
   }
 }
 
 [[gnu::noinline]] void Native::relieve(Peer& peer) {
-  constexpr unsigned messages_between_signs = 64;
-  if (unexpected_bytes_ < settings.unexpected_limit.value() / 4 * 3 ||
-      peer.unexpected_bytes < fair_share / 2) {
-    peer.told_to_stop = false;
-    notify(peer, Reply{.kind = Kind::go});
-  } else if (++peer.taken_since_stop % messages_between_signs == 0 && peer.notices.empty()) {
+  constexpr std::uint64_t nanoseconds_between_signs = 2'000'000;
+  if (unexpected_bytes_ < settings.unexpected_limit.value() / 4 * 3) {
+    while (!stopped_.empty()) let_go_on(*stopped_.back());
+  }
+  if (!peer.told_to_stop) return;
+  if (peer.unexpected_bytes < fair_share / 2) return let_go_on(peer);
+  if (const std::uint64_t time = mca::now(); time >= peer.next_sign && peer.notices.empty()) {
+    peer.next_sign = time + nanoseconds_between_signs;
     notify(peer, Reply{.kind = Kind::stop});
   }
+}
+
+void Native::let_go_on(Peer& peer) {
+  std::erase(stopped_, &peer);
+  peer.told_to_stop = false;
+  notify(peer, Reply{.kind = Kind::go});
 }
 
 int Native::start_receive(Op& op) {

@@ -77,23 +77,25 @@ std::byte* Native::take_meeting() {
   return meeting;
 }
 
-void Native::spill(Flow& flow) {
-  flow.spilled = std::make_unique_for_overwrite<std::byte[]>(flow.left);
+bool Native::try_spill(Flow& flow) {
+  // Open MPI never lets a send of a page or less wait. Larger ones must not fill this rank instead.
+  constexpr std::size_t most_spilled = 256 * MiB;
+  if (flow.left > 4 * KiB && spilled_bytes_ + flow.left > most_spilled) return false;
+  flow.spilled.reset(new (std::nothrow) std::byte[flow.left]);
+  if (flow.spilled == nullptr) return false;
   flow.start = flow.spilled.get();
   pack(flow.cursor, flow.start, flow.left);
   flow.walk(flow.start, flow.left);
-  ++spilled_;
+  spilled_bytes_ += flow.left;
   counters.spilled.add();
+  return true;
 }
 
 void Native::prepare_offer(Flow& flow) {
   const Link& link = flow.peer->link;
   // A program may count on such a send to return, as it would if the receiver had room.
-  if (flow.left <= link.eager_limit() && flow.head.sender == 0) {
-    spill(flow);
-  } else {
-    flow.start = start_of(flow.op->call);
-  }
+  const bool would_return = flow.left <= link.eager_limit() && flow.head.sender == 0;
+  if (!would_return || !try_spill(flow)) flow.start = start_of(flow.op->call);
   flow.head.header.kind = Kind::offer;
   flow.head.sender = flow.token();
   if (flow.start == nullptr) return;

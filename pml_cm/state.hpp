@@ -111,7 +111,7 @@ struct Peer {
   Arrival* filling = nullptr;
   std::size_t unexpected_bytes = 0;
   bool told_to_stop = false;
-  unsigned taken_since_stop = 0;
+  std::uint64_t next_sign = 0;  // When it is next told that this rank is catching up.
   unsigned stored_since_stop = 0;
   FasterWay<LargeWay> chooser;
   std::unordered_map<ContextId, ExtendedId> aliases;

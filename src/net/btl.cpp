@@ -240,6 +240,12 @@ class BtlTransport final : public Transport {
     return events;
   }
 
+  [[nodiscard]] bool idle() const override {
+    return std::ranges::all_of(endpoints_, [](const auto& entry) {
+      return entry.second == nullptr || entry.second->fragments_queued == 0;
+    });
+  }
+
   [[nodiscard]] bool polled_by_open_mpi() const override { return true; }
   void request_catch_up() override { Helper::summon(); }
 

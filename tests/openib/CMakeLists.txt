@@ -51,9 +51,7 @@ godwit_mpi_test(openib.registration SUITE openib RANKS 2 ONLY registration
 godwit_guest_mpi_test(openib.registration SUITE openib RANKS 2 ONLY registration
   MCA ${stock} btl openib,self)
 
-add_executable(openib_sessions sessions.c)
-target_link_libraries(openib_sessions PRIVATE mpi_restarts)
-godwit_mpi_test(openib.sessions PROGRAM $<TARGET_FILE:openib_sessions> RANKS 2 NODES
+godwit_mpi_test(openib.sessions PROGRAM $<TARGET_FILE:last_message> RANKS 2 NODES
   MCA ${stock} btl openib,self ${one_rank_a_node} ENV ${GODWIT_EMULATOR} VERBS_EMULATOR=delay_us=2000)
 set_tests_properties(openib.sessions PROPERTIES TIMEOUT 120)
 

@@ -34,6 +34,12 @@ set(small_limit pml_godwit_cm_unexpected_limit 512k)
 godwit_mpi_test(pml.flow_control.shm SUITE flow_control RANKS 2 MCA ${small_limit})
 godwit_mpi_test(pml.flow_control.tcp SUITE flow_control RANKS 2 MCA ${small_limit} ${loopback})
 
+add_executable(last_message last_message.c)
+target_link_libraries(last_message PRIVATE mpi_restarts)
+godwit_mpi_test(pml.sessions PROGRAM $<TARGET_FILE:last_message> RANKS 2 NODES
+  MCA pml godwit_cm ${tcp} rmaps_default_mapping_policy node)
+set_tests_properties(pml.sessions PROPERTIES TIMEOUT 120)
+
 if(TARGET mca_btl_openib)
   godwit_mpi_test(pml.rdma SUITE p2p NODES MCA btl openib,self ENV ${GODWIT_EMULATOR}
     ONLY representative,errors,buffered,sizes_and_alignments EXPECT godwit_p2p_rdma)

@@ -81,3 +81,22 @@ CASE(ten_million_messages_to_a_slower_receiver, .tags = "huge", .ranks = 2) {
   const long growth = resident_bytes() - before;
   CHECK(growth < 200L << 20, "this rank grew by %ld bytes", growth);
 }
+
+CASE(sender_keeps_a_bounded_amount, .ranks = 2) {
+  enum { BYTES = 32 * 1024, MANY = 16 * 1024 };
+  static char data[BYTES];
+  static MPI_Request requests[MANY];
+  const unsigned long long spilled = counter("godwit_p2p_spilled");
+  for (int i = 0; rank == 0 && i < MANY; i++) {
+    MPI_Isend(data, BYTES, MPI_CHAR, 1, DATA, comm, &requests[i]);
+  }
+  MPI_Barrier(comm);
+  if (rank == 0) {
+    const unsigned long long kept = counter("godwit_p2p_spilled") - spilled;
+    CHECK(kept > 0 && kept * BYTES <= 256 << 20, "the sender copied %llu messages", kept);
+    MPI_Waitall(MANY, requests, MPI_STATUSES_IGNORE);
+  }
+  for (int i = 0; rank == 1 && i < MANY; i++) {
+    MPI_Recv(data, BYTES, MPI_CHAR, 0, DATA, comm, MPI_STATUS_IGNORE);
+  }
+}

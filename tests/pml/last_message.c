@@ -1,5 +1,5 @@
-// Each start of MPI makes new QPs, so an address from an earlier one reaches nobody; and no barrier
-// precedes the end, so the last message must be seen out.
+// Each start of MPI makes new connections, so an address from an earlier one reaches nobody; and no
+// barrier precedes the end, so the last message must be seen out.
 #include "restarts.h"
 
 bool run_session(MPI_Comm comm, int round) {
