@@ -74,7 +74,7 @@ build_dir() { echo "${GODWIT_BUILD:-$cache/build-$(cksum <<<"$source_dir" | cut 
 # configure KIND CMAKE_OPTION...
 configure() {
   install_packages ninja-build
-  cmake -S "$source_dir" -B "$(build_dir "$1")" -G Ninja --log-level=WARNING \
+  cmake -S "$source_dir" -B "$(build_dir "$1")" -G Ninja --log-level=WARNING --no-warn-unused-cli \
     -DGODWIT_PEERS="$cache/peers" "${@:2}" >/dev/null
 }
 
