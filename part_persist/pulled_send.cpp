@@ -45,15 +45,6 @@ std::uint64_t new_token() {
   return ++last;
 }
 
-void prefetch_for_writing(const std::byte* place) {
-#if defined(__x86_64__)
-  // Without -mprfchw the builtin fetches for reading. Older processors ignore this instruction.
-  asm("prefetchw %0" : : "m"(*place));
-#else
-  __builtin_prefetch(place, 1);
-#endif
-}
-
 /// Room for a packed copy of a large buffer: shareable if that is to be had.
 struct ReleasePacked {
   void operator()(std::byte* memory) const {

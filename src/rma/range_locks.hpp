@@ -38,7 +38,7 @@ struct RangeLocks {
       if ((version.fetch_or(1) & 1) != 0) [[unlikely]] {
         return false;
       }
-      order_stores_before_stores();  // For readers: the odd version shows before any new data.
+      order_stores();  // For readers: the odd version shows before any new data.
       return true;
     }
     [[gnu::always_inline]] void release() {

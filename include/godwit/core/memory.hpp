@@ -51,6 +51,15 @@ void store(void* place, const Value& value) {
   std::memcpy(place, &value, sizeof value);
 }
 
+inline void prefetch_for_writing(const std::byte* place) {
+#if defined(__x86_64__)
+  // Without -mprfchw the builtin fetches for reading. Older processors ignore this instruction.
+  asm("prefetchw %0" : : "m"(*place));
+#else
+  __builtin_prefetch(place, 1);
+#endif
+}
+
 /// Every earlier ordinary store is visible to all before any later one.
 inline void order_stores() {
 #if !defined(__SANITIZE_THREAD__)
@@ -77,16 +86,10 @@ inline void include_streaming_stores() {
 #endif
 }
 
-/// The two halves of a sequence lock. They cost nothing on x86.
+/// A sequence lock's reader needs this, and its writer order_stores. Neither costs anything on x86.
 inline void order_loads_before_loads() {
 #if !defined(__SANITIZE_THREAD__)
   std::atomic_thread_fence(std::memory_order_acquire);
-#endif
-}
-
-inline void order_stores_before_stores() {
-#if !defined(__SANITIZE_THREAD__)
-  std::atomic_thread_fence(std::memory_order_release);
 #endif
 }
 

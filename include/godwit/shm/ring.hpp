@@ -88,12 +88,7 @@ class RingWriter {
   /// Starts to take over a line that a later record will need, so that a stream of small ones does
   /// not wait for each line in turn.
   void prepare_for_more() const {
-    const std::byte* line = ring_.data + ring_.offset(position_ + 8 * cache_line);
-#if defined(__x86_64__)
-    asm("prefetchw %0" : : "m"(*line));  // The builtin would only read, at the baseline level.
-#else
-    __builtin_prefetch(line, 1);
-#endif
+    prefetch_for_writing(ring_.data + ring_.offset(position_ + 8 * cache_line));
   }
 
  private:
